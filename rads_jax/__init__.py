@@ -1,0 +1,10 @@
+"""Risk-averse image classification under domain shift.
+
+The names in `__init__.pyi` are imported on first use, so `import rads_jax` is instant and touches
+no device.
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,29 @@
+from .data.images import load_image as load_image
+from .errors import RadsError as RadsError
+from .errors import UsageError as UsageError
+from .jobs.gate import Gate as Gate
+from .jobs.gate import Prediction as Prediction
+from .models.classifier import Classifier as Classifier
+from .models.classifier import Preprocessing as Preprocessing
+from .runtime.model_files import load_model as load_model
+from .runtime.model_files import save_model as save_model
+from .runtime.parallel import parallel as parallel
+from .runtime.style_files import import_adain as import_adain
+from .runtime.style_files import load_bank as load_bank
+from .runtime.style_files import load_stylizer as load_stylizer
+from .runtime.style_files import save_bank as save_bank
+from .runtime.style_files import save_stylizer as save_stylizer
+from .smoothing.decisions import Decision as Decision
+from .smoothing.decisions import Outcome as Outcome
+from .smoothing.decisions import decide as decide
+from .smoothing.votes import Votes as Votes
+from .smoothing.votes import smooth as smooth
+from .style.adain import Moments as Moments
+from .style.adain import adain as adain
+from .style.adain import moments as moments
+from .style.bank import StyleBank as StyleBank
+from .style.bank import style_bank as style_bank
+from .style.stylizer import Stylizer as Stylizer
+from .style.views import stylize as stylize
+
+__version__: str

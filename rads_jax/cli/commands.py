@@ -1,0 +1,108 @@
+"""Each command calls its job and prints a summary. Jobs are imported only when they run."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rads_jax.runtime.progress import Progress
+
+if TYPE_CHECKING:
+    from rads_jax.jobs.table_runs import Summary
+
+# What to print, and the exit code.
+Result = tuple[str, int]
+
+_DONE, _SOME_ERRORS = 0, 3
+
+
+def _demo(progress: Progress, **options: Any) -> Result:
+    from rads_jax.jobs.demo import demo
+
+    sheet, rows = demo(progress=progress, **options)
+    lines = [f"{'picture':19}{'decision':10}{'agreement':11}{'most votes':22}plain answer"]
+    lines += [
+        f"{Path(row.path).stem:19}{row.decision:10}{row.agreement:<11.1f}{row.label:22}"
+        f"{row.plain_label} ({row.plain_confidence:.0%})"
+        for row in rows
+    ]
+    lines += ["", f"Open {sheet}. For your own pictures: rads predict FOLDER --out out"]
+    return "\n".join(lines), _DONE
+
+
+def _predict(progress: Progress, **options: Any) -> Result:
+    from rads_jax.jobs.predict import predict
+
+    text, code = _table(predict(progress=progress, **options), ("accept", "abstain", "error"))
+    return f"{text}\nThe threshold is not calibrated: an accepted label can be wrong.", code
+
+
+def _stylize(progress: Progress, **options: Any) -> Result:
+    from rads_jax.jobs.stylize import stylize_files
+
+    return _table(stylize_files(progress=progress, **options), ("done", "error"))
+
+
+def _styles(progress: Progress, **options: Any) -> Result:
+    from rads_jax.jobs.styles import make_bank
+
+    bank = make_bank(progress=progress, **options)
+    return f"Wrote {options['out']}: {len(bank)} styles from {', '.join(bank.domain_names)}.", _DONE
+
+
+def _inspect(progress: Progress, **options: Any) -> Result:
+    from rads_jax.jobs.inspect import inspect
+
+    header, table = inspect(**options)
+    return f"{json.dumps(header, indent=2, ensure_ascii=False)}\n{table}".rstrip(), _DONE
+
+
+def _train(progress: Progress, config: str, workdir: str, overrides: dict[str, str]) -> Result:
+    from rads_jax.runtime.configs import load_config
+
+    resolved = load_config(config, overrides)  # A misspelt key should not wait for Orbax to import.
+    from rads_jax.jobs.train import train
+
+    return f"Wrote {train(resolved, workdir, progress=progress)}.", _DONE
+
+
+def _check_stylizer(progress: Progress, **options: Any) -> Result:
+    from rads_jax.jobs.check_stylizer import check_stylizer
+
+    check = dataclasses.asdict(check_stylizer(progress=progress, **options))
+    rounded = json.loads(json.dumps(check), parse_float=lambda text: round(float(text), 4))
+    return json.dumps(rounded, indent=2), _DONE
+
+
+def _import_adain(progress: Progress, encoder: str, decoder: str, out: str) -> Result:
+    from rads_jax.runtime.files import check_new_file
+    from rads_jax.runtime.style_files import import_adain, save_stylizer
+
+    check_new_file(Path(out))
+    save_stylizer(import_adain(encoder, decoder), out)
+    return f"Wrote {out}.", _DONE
+
+
+def _table(summary: "Summary", kinds: tuple[str, ...]) -> Result:
+    counts = ", ".join(f"{summary.counts.get(kind, 0)} {kind}" for kind in kinds)
+    lines = [f"{summary.table}: {counts}."]
+    if summary.reused:
+        lines.append(f"Rows kept from an earlier run of this command: {summary.reused}.")
+    if summary.skipped:
+        lines.append(f"Files passed over for not having an image's name: {summary.skipped}.")
+    if summary.counts.get("error"):
+        lines.append("The reason column says what is wrong with each error.")
+    return "\n".join(lines), _SOME_ERRORS if summary.counts.get("error") else _DONE
+
+
+COMMANDS: dict[str, Callable[..., Result]] = {
+    "demo": _demo,
+    "predict": _predict,
+    "stylize": _stylize,
+    "styles": _styles,
+    "inspect": _inspect,
+    "train": _train,
+    "check-stylizer": _check_stylizer,
+    "import-adain": _import_adain,
+}

@@ -1,0 +1,33 @@
+"""Streaming files through a batched function, with exactly one result for each."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from rads_jax.data.images import ImageError, load_images
+from rads_jax.models.classifier import Preprocessing
+
+T = TypeVar("T")
+
+
+def map_images(
+    function: Callable[[Sequence[Path], np.ndarray], Iterable[T]],
+    paths: Sequence[Path],
+    preprocessing: Preprocessing,
+    batch_size: int,
+) -> Iterator[T | ImageError]:
+    """In the order of `paths`, `function`'s result for each file, or why it could not be read.
+
+    `function` gets up to `batch_size` readable files and their pixels.
+    """
+    loaded = zip(paths, load_images(paths, preprocessing, max(8, 2 * batch_size)), strict=True)
+    while batch := list(itertools.islice(loaded, batch_size)):
+        good = [(path, pixels) for path, pixels in batch if isinstance(pixels, np.ndarray)]
+        results = iter(
+            function([p for p, _ in good], np.stack([x for _, x in good])) if good else ()
+        )
+        for _, pixels in batch:
+            yield pixels if isinstance(pixels, ImageError) else next(results)

@@ -1,0 +1,71 @@
+"""Finding the images in a folder as people really keep one."""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from rads_jax.errors import UsageError
+from rads_jax.runtime.files import RUN_RECORD, PathLike
+
+_READABLE = ".jpg .jpeg .jpe .jfif .png .webp .bmp .tif .tiff .gif .avif .jp2 .ppm .pgm .pbm"
+# Pictures all the same, so they get an error that says why, where other files are passed over.
+_UNREADABLE = ".heic .heif .jxl .svg .psd .dng .cr2 .cr3 .nef .arw .raf .orf .rw2"
+_SUFFIXES = frozenset(f"{_READABLE} {_UNREADABLE}".split())
+_LITTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
+
+
+@dataclasses.dataclass(frozen=True)
+class Listing:
+    """The images under `root`, in a fixed order, and how many other files lie among them."""
+
+    root: Path
+    paths: tuple[Path, ...]
+    skipped: int = 0
+
+    def fingerprint(self) -> str:
+        """Changes when an image is added, removed, renamed or rewritten."""
+        digest = hashlib.sha256()
+        for path in self.paths:
+            digest.update(os.fsencode(path.relative_to(self.root)) + b"\0")
+            with contextlib.suppress(OSError):  # The loader reports the file.
+                status = path.stat()
+                digest.update(f"{status.st_size} {status.st_mtime_ns}\0".encode())
+        return digest.hexdigest()[:16]
+
+
+def find_images(source: PathLike) -> Listing:
+    """Lists one file, or the images at any depth in a folder.
+
+    Hidden files, operating-system litter and folders of our own results are left out.
+    """
+    root = Path(source)
+    if not root.exists():
+        raise UsageError(f"{root} does not exist. Give an image or a folder of images.")
+    if not root.is_dir():
+        return Listing(root.parent, (root,))
+    files = list(_walk(root, ()))
+    paths = tuple(path for path in files if is_image_name(path))
+    if not paths:
+        raise UsageError(f"{root} holds no images. Their names must end in one of: {_READABLE}")
+    return Listing(root, paths, len(files) - len(paths))
+
+
+def is_image_name(path: Path) -> bool:
+    """Whether `path` ends as a picture's name does."""
+    return path.suffix.lower() in _SUFFIXES
+
+
+def _walk(folder: Path, entered: tuple[Path, ...]) -> Iterator[Path]:
+    real = folder.resolve()
+    if any(above.is_relative_to(real) for above in entered):
+        return  # A link back up the tree.
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name.lower() in _LITTER:
+            continue
+        if not path.is_dir():
+            yield path
+        elif not (path / RUN_RECORD).exists():
+            yield from _walk(path, (*entered, real))

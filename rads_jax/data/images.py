@@ -1,0 +1,153 @@
+"""The one image loader: a file in, the picture that a viewer would show out."""
+
+import collections
+import contextlib
+import io
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from rads_jax.errors import RadsError
+from rads_jax.models.classifier import Preprocessing
+from rads_jax.runtime.files import PathLike
+
+MAX_PIXELS = 120_000_000
+
+# Named, because some of Pillow's other readers start outside programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "JPEG2000", "PPM")
+_WORKERS = min(8, os.cpu_count() or 1)
+
+
+class ImageError(RadsError):
+    """A file could not be read as a picture."""
+
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"{path}: {reason}")
+        self.path, self.reason = path, reason
+
+
+def load_image(path: PathLike, preprocessing: Preprocessing) -> np.ndarray:
+    """The picture in `path`, resized for a model: uint8 `[size, size, 3]`."""
+    return resize(open_picture(Path(path), preprocessing.size), preprocessing)
+
+
+def load_images(
+    paths: Iterable[Path], preprocessing: Preprocessing, ahead: int = 32
+) -> Iterator[np.ndarray | ImageError]:
+    """Each file's pixels or its error, in order, decoded on threads at most `ahead` in advance."""
+
+    def attempt(path: Path) -> np.ndarray | ImageError:
+        try:
+            return load_image(path, preprocessing)
+        except ImageError as error:
+            return ImageError(error.path, error.reason)  # Without a traceback that holds pixels.
+
+    pending: collections.deque[Future[np.ndarray | ImageError]] = collections.deque()
+    pool = ThreadPoolExecutor(_WORKERS)
+    try:
+        for path in paths:
+            pending.append(pool.submit(attempt, path))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def require_images(paths: Iterable[Path], preprocessing: Preprocessing) -> Iterator[np.ndarray]:
+    """As `load_images`, for work that needs every file: at the end, it names those that failed."""
+    errors = []
+    for loaded in load_images(paths, preprocessing):
+        if isinstance(loaded, ImageError):
+            errors.append(loaded)
+        elif not errors:
+            yield loaded
+    if errors:
+        lines = [
+            f"{len(errors)} of the images cannot be read. Remove or replace them:",
+            *errors[:20],
+        ]
+        raise RadsError("\n  ".join(map(str, lines)))
+
+
+def open_picture(path: Path, size: int) -> Image.Image:
+    """The first frame of `path`: upright, sRGB, over white. It will be shrunk to about `size`."""
+    try:
+        if path.stat().st_size == 0 or not path.is_file():
+            raise ImageError(path, "the file is empty" if path.is_file() else "not a regular file")
+        with Image.open(path, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            # JPEG decodes faster at a fraction of its size. Twice the need keeps the filter's look.
+            image.draft(None, (2 * size, 2 * size))
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+            return _as_rgb(image)
+    except ImageError:
+        raise
+    except Exception as error:  # Damaged files make Pillow raise nearly any type.
+        raise ImageError(path, _explain(path, error)) from error
+
+
+def resize(picture: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
+    """`picture` as uint8 `[size, size, 3]`."""
+    box = None
+    if preprocessing.crop:
+        side = min(picture.size) * preprocessing.crop
+        left, top = (picture.width - side) / 2, (picture.height - side) / 2
+        box = (left, top, left + side, top + side)
+    resample = Image.Resampling[preprocessing.interpolation.upper()]
+    return np.asarray(picture.resize((preprocessing.size, preprocessing.size), resample, box))
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith(("I", "F")):
+        image = _as_8_bit(image)
+    alpha = None
+    if image.has_transparency_data:
+        image = image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA")
+        alpha = image.getchannel("A")
+    if image.mode not in ("L", "RGB", "CMYK"):
+        image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
+    if profile:
+        # Viewers ignore a profile that is broken or does not match the pixels.
+        with contextlib.suppress(ImageCms.PyCMSError):
+            srgb = ImageCms.createProfile("sRGB")
+            image = (
+                ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
+                or image
+            )
+    image = image.convert("RGB")
+    if alpha is not None:
+        image.paste("white", mask=ImageOps.invert(alpha))
+    return image
+
+
+def _as_8_bit(image: Image.Image) -> Image.Image:
+    """Scales 16-bit or floating-point grey, which `convert` would clip."""
+    values = np.asarray(image)
+    white = 1 if image.mode == "F" else 65535
+    if not (values.min() >= 0 and values.max() <= white):
+        raise ValueError(f"its values are not within 0 to {white}; save it with 8 or 16 bits")
+    grey = Image.fromarray(np.rint(values * np.float32(255 / white)).astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+    return grey
+
+
+def _explain(path: Path, error: Exception) -> str:
+    if isinstance(error, Image.DecompressionBombError):
+        return f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; shrink it"
+    if isinstance(error, UnidentifiedImageError):
+        if path.suffix.lower() in (".heic", ".heif"):
+            return "there is no HEIC decoder; convert it to JPEG"
+        return f"not an image in a format that can be read ({', '.join(_FORMATS)})"
+    if isinstance(error, OSError) and error.strerror:
+        return f"cannot be read: {error.strerror.lower()}"
+    return f"cannot be decoded: {error}"

@@ -1,0 +1,63 @@
+"""Small text files that users write: labels and class names."""
+
+import csv
+from pathlib import Path
+
+from rads_jax.errors import UsageError
+
+MAX_BYTES = 50_000_000
+
+
+def read_labels(path: Path) -> dict[str, int]:
+    """A table with the columns `file` and `class_index`, as a mapping."""
+    lines = _lines(path)
+    tables = (_rows(path, lines, delimiter) for delimiter in ",;\t")
+    for rows in tables:
+        header = [cell.lower() for cell in rows[0][1]] if rows else []
+        if header.count("file") == header.count("class_index") == 1:
+            break
+    else:
+        raise UsageError(
+            f"{path} must start with a row that names the columns file and class_index."
+        )
+    labels: dict[str, int] = {}
+    for number, cells in rows[1:]:
+        row = dict(zip(header, cells, strict=False))
+        name, index = row.get("file", ""), row.get("class_index", "")
+        if not name or not index.isdecimal() or any(cells[len(header) :]):
+            raise UsageError(
+                f"{path}, line {number}: expected a file name and a whole number, not {cells}."
+            )
+        if name in labels:
+            raise UsageError(f"{path}, line {number}: {name} is listed twice. Keep one row.")
+        labels[name] = int(index)
+    if not labels:
+        raise UsageError(f"{path} lists no images. Add a row for each.")
+    return labels
+
+
+def read_class_names(path: Path) -> tuple[str, ...]:
+    """One name on each line, in the order of the logits. Blank lines are passed over."""
+    return tuple(name for line in _lines(path) if (name := line.strip()))
+
+
+def _lines(path: Path) -> list[str]:
+    if not path.is_file():
+        raise UsageError(f"{path} is not a file. Check the path.")
+    if path.stat().st_size > MAX_BYTES:
+        raise UsageError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB.")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return list(file)
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _rows(path: Path, lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
+    """The rows that hold anything, with their line numbers."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    try:
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+    except csv.Error as error:
+        raise UsageError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+    return [(number, cells) for number, cells in rows if any(cells)]

@@ -1,0 +1,66 @@
+"""A network with its weights, class names and preprocessing, as one callable pytree."""
+
+import dataclasses
+from typing import Any, Literal
+
+import jax
+from flax import struct
+from jaxtyping import Array, Float
+
+from rads_jax.models.convolution import Maps
+from rads_jax.models.inputs import Images, as_floats, check_images
+from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD, standardize
+from rads_jax.models.resnet import ResNet
+
+
+@dataclasses.dataclass(frozen=True)
+class Preprocessing:
+    """How a picture becomes a model's input.
+
+    Attributes:
+        size: The side of the square input. Pictures are resized before they are restyled.
+        crop: Keep the central square with this share of the shorter side. With `None` the whole
+            picture is kept, and its proportions change.
+        interpolation: The resampling filter.
+        mean: Subtracted from each channel by the model itself, after restyling.
+        std: Divides each channel likewise.
+    """
+
+    size: int = 224
+    crop: float | None = None
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
+
+
+@struct.dataclass
+class Classifier:
+    """Called on images `[batch, height, width, 3]`, gives logits `[batch, classes]`.
+
+    Attributes:
+        variables: The Flax variables, which are the pytree's leaves.
+        network: The Flax module.
+        class_names: One name for each logit.
+        preprocessing: How pictures are resized and normalised for this model.
+        origin: Where the weights came from.
+    """
+
+    variables: Any = struct.field(repr=False)
+    network: ResNet = struct.field(pytree_node=False, repr=False)
+    class_names: tuple[str, ...] = struct.field(pytree_node=False, repr=False)
+    preprocessing: Preprocessing = struct.field(pytree_node=False, default=Preprocessing())
+    origin: str = struct.field(pytree_node=False, default="")
+
+    def __call__(self, images: Images) -> Float[Array, "batch classes"]:
+        check_images(images)
+        return self._apply(images, "__call__")
+
+    def features(self, images: Images) -> tuple[Maps, ...]:
+        """The output of each stage of the network."""
+        check_images(images)
+        return self._apply(images, "features")
+
+    @jax.jit(static_argnames="method")
+    def _apply(self, images: Images, method: str) -> Any:
+        x = standardize(as_floats(images), self.preprocessing.mean, self.preprocessing.std)
+        return self.network.apply(self.variables, x, method=method)

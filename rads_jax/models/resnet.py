@@ -1,0 +1,106 @@
+"""ResNet-18 and ResNet-50 (He et al. 2016), laid out as torchvision lays them out."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from rads_jax.models.convolution import Maps, Precision
+from rads_jax.models.layers import Conv
+
+# Blocks in each stage, and whether they are bottlenecks.
+LAYOUTS = {"resnet18": ((2, 2, 2, 2), False), "resnet50": ((3, 4, 6, 3), True)}
+
+
+class ConvNorm(nn.Module):
+    """A convolution and its batch norm."""
+
+    features: int
+    size: int
+    stride: int
+    precision: Precision
+
+    @nn.compact
+    def __call__(self, x: Maps, train: bool) -> Maps:
+        x = Conv(
+            self.features, self.size, self.stride, use_bias=False, precision=self.precision,
+            name="conv",
+        )(x)  # fmt: skip
+        return nn.BatchNorm(use_running_average=not train, momentum=0.9, name="norm")(x)
+
+
+class Block(nn.Module):
+    """A residual block. A bottleneck strides in its 3x3 convolution."""
+
+    width: int
+    stride: int
+    bottleneck: bool
+    precision: Precision
+
+    @nn.compact
+    def __call__(self, x: Maps, train: bool) -> Maps:
+        if self.bottleneck:
+            layers = [(self.width, 1, 1), (self.width, 3, self.stride), (4 * self.width, 1, 1)]
+        else:
+            layers = [(self.width, 3, self.stride), (self.width, 3, 1)]
+        y = x
+        for i, layer in enumerate(layers):
+            y = ConvNorm(*layer, self.precision, name=f"layer{i + 1}")(
+                nn.relu(y) if i else y, train
+            )
+        if self.stride > 1 or x.shape[-1] != y.shape[-1]:
+            x = ConvNorm(y.shape[-1], 1, self.stride, self.precision, name="shortcut")(x, train)
+        return nn.relu(x + y)
+
+
+class Stage(nn.Module):
+    """The residual blocks at one resolution."""
+
+    depth: int
+    width: int
+    stride: int
+    bottleneck: bool
+    precision: Precision
+
+    @nn.compact
+    def __call__(self, x: Maps, train: bool) -> Maps:
+        for i in range(self.depth):
+            stride = 1 if i else self.stride
+            x = Block(self.width, stride, self.bottleneck, self.precision, name=f"block{i}")(
+                x, train
+            )
+        return x
+
+
+class ResNet(nn.Module):
+    """Maps standardized images to logits; `features` gives each stage's output instead."""
+
+    architecture: str = "resnet50"
+    num_classes: int = 1000
+    width: int = 64
+    precision: Precision = "float32"
+
+    def setup(self) -> None:
+        depths, bottleneck = LAYOUTS[self.architecture]
+        self.stem = ConvNorm(self.width, 7, 2, self.precision)
+        self.stages = [
+            Stage(depth, self.width * 2**i, 2 if i else 1, bottleneck, self.precision)
+            for i, depth in enumerate(depths)
+        ]
+        self.head = nn.Dense(self.num_classes, precision="highest")
+
+    def features(self, x: Maps, train: bool = False) -> tuple[Maps, ...]:
+        """The output of each of the four stages."""
+        x = _overlapping_pool(nn.relu(self.stem(x, train)))
+        return tuple(x := stage(x, train) for stage in self.stages)
+
+    def __call__(self, x: Maps, train: bool = False) -> Float[Array, "batch classes"]:
+        return self.head(self.features(x, train)[-1].mean((1, 2)))
+
+
+def _overlapping_pool(x: Maps) -> Maps:
+    """3x3 max pooling of non-negative maps at stride 2; on a CPU, faster than `nn.max_pool`."""
+    batch, height, width, channels = x.shape
+    x = jnp.pad(x, ((0, 0), (1, 1 + height % 2), (1, 1 + width % 2), (0, 0)))
+    x = x.reshape(batch, x.shape[1] // 2, 2, x.shape[2] // 2, 2, channels)
+    x = jnp.maximum(jnp.maximum(x[:, :-1, 0], x[:, :-1, 1]), x[:, 1:, 0])
+    return jnp.maximum(jnp.maximum(x[:, :, :-1, 0], x[:, :, :-1, 1]), x[:, :, 1:, 0])

@@ -1,0 +1,1 @@
+"""Devices, files, pretrained weights and the training loop."""

@@ -1,0 +1,123 @@
+"""Writing results so that a crash, a rerun or a second writer loses nothing."""
+
+import contextlib
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+from flax.traverse_util import flatten_dict
+
+from rads_jax.errors import RadsError, UsageError
+
+PathLike = str | os.PathLike[str]
+
+RUN_RECORD = "rads-run.json"
+RUN_FORMAT_VERSION = 1
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a hidden path to write, which becomes `path` only once it is whole and on disk."""
+    draft = path.with_name(f".{os.getpid()}.{path.name[-100:]}")
+    try:
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def check_new_file(path: Path) -> None:
+    """Makes sure, before any computing, that `path` is free and can be written."""
+    if os.path.lexists(path):
+        raise UsageError(f"{path} already exists. Delete it, or choose another name.")
+    _check_writable(path.parent)
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def check_output_folder(folder: Path) -> None:
+    """Makes sure, before any computing, that `folder` can be written and is new, empty or ours."""
+    _check_writable(folder)
+    foreign = folder.is_dir() and not (folder / RUN_RECORD).exists()
+    if foreign and any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise UsageError(f"{folder} already holds other files. Choose a new or empty folder.")
+
+
+def _check_writable(folder: Path) -> None:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise UsageError(f"{nearest} is a file, where a folder is needed. Choose another path.")
+    if not os.access(nearest, os.W_OK):
+        raise UsageError(f"{nearest} is read-only. Choose another folder.")
+
+
+@contextlib.contextmanager
+def claim(folder: Path, settings: Mapping[str, Any]) -> Iterator[None]:
+    """Holds `folder` for the one run that `settings` describe, whether new or resumed.
+
+    Raises:
+        RadsError: The folder is in use, or holds anything but that same run.
+    """
+    record = folder / RUN_RECORD
+    check_output_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise RadsError(
+            f"Another process is writing to {folder}. Wait for it, or choose another folder."
+        ) from None
+    try:
+        text = json.dumps({"format_version": RUN_FORMAT_VERSION, **settings}, indent=2) + "\n"
+        if record.exists():
+            _check_same_run(record, json.loads(text))
+        else:
+            with atomic(record) as draft:
+                draft.write_text(text)
+        yield
+    finally:
+        lock.release()
+
+
+def _check_same_run(record: Path, settings: dict[str, Any]) -> None:
+    remedy = "Choose another folder, or delete this one to start again."
+    try:
+        before = flatten_dict(dict(json.loads(record.read_text())), sep=".")
+    except (ValueError, TypeError):
+        raise RadsError(f"{record} is damaged. {remedy}") from None
+    now = flatten_dict(settings, sep=".")
+    # Between different jobs, every other difference is noise.
+    keys = ["job"] if before.get("job") != now.get("job") else sorted(before.keys() | now.keys())
+    changes = [
+        f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
+        for key in keys
+        if before.get(key) != now.get(key)
+    ]
+    if changes:
+        raise UsageError(f"{record.parent} holds a different run: {'; '.join(changes)}. {remedy}")
+
+
+def read_journal(path: Path) -> Iterator[dict[str, Any]]:
+    """The records of a JSON Lines file, without a last line that a crash cut short."""
+    if path.exists():
+        with path.open("rb") as lines:
+            yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
+
+
+@contextlib.contextmanager
+def append_journal(path: Path, keep: int) -> Iterator[Callable[[Mapping[str, Any]], None]]:
+    """Opens a JSON Lines file for more records after its first `keep`."""
+    with path.open("ab+") as file:
+        file.seek(0)
+        file.truncate(sum(len(file.readline()) for _ in range(keep)))
+
+        def write(record: Mapping[str, Any]) -> None:
+            file.write(json.dumps(record).encode() + b"\n")
+            file.flush()
+
+        yield write

@@ -1,0 +1,88 @@
+"""Spreading a call over every device of this host."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from rads_jax.errors import UsageError
+from rads_jax.models.chunks import on_cpu, pad_rows
+from rads_jax.models.inputs import check_images
+from rads_jax.runtime import devices
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# A CPU gains nothing from a batch, and so never has to work on padding.
+_CPU_IMAGES, _ACCELERATOR_IMAGES = 1, 16
+
+
+def parallel(function: Callable[P, R], batch_size: int | None = None) -> Callable[P, R]:
+    """`smooth` or `stylize`, spread over all devices, with results as NumPy arrays.
+
+    Images go through in padded batches of one size, so any number of them fits in memory and
+    reuses one compiled program. A single image has its styles spread over the devices instead.
+
+    Args:
+        function: `smooth`, `stylize`, or a function of yours that takes `images` and `mesh`,
+            passes both to one of them, and gives arrays with one row for each image.
+        batch_size: Images in each XLA call, over all devices. By default it suits the hardware.
+    """
+    signature = inspect.signature(function)
+    if not {"images", "mesh"} <= signature.parameters.keys():
+        raise UsageError("parallel takes smooth, stylize, or a function with `images` and `mesh`.")
+    if batch_size is not None and batch_size < 1:
+        raise UsageError(f"batch_size must be at least 1, not {batch_size}.")
+
+    @functools.wraps(function)
+    def spread(*args: P.args, **kwargs: P.kwargs) -> R:
+        call = signature.bind(*args, **kwargs)
+        images = call.arguments.pop("images")
+        if isinstance(images, jax.core.Tracer):
+            raise UsageError("parallel runs on the host. Under jit, call the function directly.")
+        images = np.asarray(images) if isinstance(images, jax.Array) else images
+        check_images(images)
+
+        size = batch_size or default_batch_size(len(images))
+        mesh = batch_mesh(size)
+        call.arguments.update(replicate(call.arguments, mesh), mesh=mesh)
+        results = []
+        for start in range(0, len(images), size):
+            batch = pad_rows(images[start : start + size], size)
+            call.arguments["images"] = pad_rows(batch, mesh.shape["images"])
+            results.append(function(*call.args, **call.kwargs))
+            if len(results) > 1:  # Fetched one call behind, so the devices always have work.
+                results[-2] = jax.device_get(results[-2])
+
+        def join(*parts: Any) -> np.ndarray:
+            return np.concatenate([np.asarray(part)[:size] for part in parts])[: len(images)]
+
+        return jax.tree.map(join, *results)
+
+    return spread
+
+
+def default_batch_size(count: int) -> int:
+    """How many of `count` images to put in each call."""
+    per_device = _CPU_IMAGES if on_cpu() else _ACCELERATOR_IMAGES
+    return 1 if count == 1 else per_device * jax.local_device_count()
+
+
+def batch_mesh(batch_size: int) -> Mesh:
+    """All devices along `images`, or along `styles` when there is one image."""
+    count = jax.local_device_count()
+    images, styles = (1, count) if batch_size == 1 else (count, 1)
+    return devices.mesh(images=images, styles=styles)
+
+
+def replicate(tree: Any, mesh: Mesh) -> Any:
+    """Copies the arrays in `tree` to every device. Those that are there already cost nothing."""
+    everywhere = devices.sharding(mesh)
+    return jax.tree.map(
+        lambda x: jax.device_put(x, everywhere) if isinstance(x, jax.Array | np.ndarray) else x,
+        tree,
+    )

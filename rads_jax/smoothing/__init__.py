@@ -1,0 +1,1 @@
+"""Test-time neural style smoothing: votes and decisions."""

@@ -1,0 +1,162 @@
+"""The voting half of Algorithm 1 of Mehra et al. (2024): classify restyled copies, and count."""
+
+import numbers
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax.sharding import Mesh
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from rads_jax.errors import UsageError
+from rads_jax.models.convolution import Maps
+from rads_jax.models.inputs import Images, as_floats, in_range
+from rads_jax.smoothing.selection import draw_styles
+from rads_jax.style.bank import StyleBank
+from rads_jax.style.stylizer import Stylizer
+from rads_jax.style.views import check_restyling, map_views
+
+Model = Callable[[Maps], Float[Array, "batch classes"]]
+
+# A flat colour varies by a few grey levels once it has been a JPEG.
+_BLANK_RANGE = 3.5 / 255
+
+
+@struct.dataclass
+class Votes:
+    """What a model said of each image and of its restyled views.
+
+    Attributes:
+        counts: How many views voted for each class. All zero where the image is not `valid`.
+        styles: The index in the bank of each view's style.
+        view_labels: The class that each view voted for.
+        mean_probabilities: The softmax, averaged over the views.
+        plain_probabilities: The softmax on the image as it is. This does not vote.
+        valid: The image was within [0, 1], and the model's output for it was finite.
+        blank: The image is one flat colour, so its views show the styles alone.
+    """
+
+    counts: Int[Array, "*batch classes"]
+    styles: Int[Array, "*batch styles"]
+    view_labels: Int[Array, "*batch styles"]
+    mean_probabilities: Float[Array, "*batch classes"]
+    plain_probabilities: Float[Array, "*batch classes"]
+    valid: Bool[Array, "*batch"]
+    blank: Bool[Array, "*batch"]
+
+    @property
+    def plain_label(self) -> Int[Array, "*batch"]:
+        """The model's answer without smoothing."""
+        return self.plain_probabilities.argmax(-1)
+
+    @property
+    def plain_confidence(self) -> Float[Array, "*batch"]:
+        """The probability of that answer."""
+        return self.plain_probabilities.max(-1)
+
+
+def smooth(
+    model: Model,
+    stylizer: Stylizer,
+    bank: StyleBank,
+    images: Images,
+    key: PRNGKeyArray,
+    num_styles: int = 10,
+    *,
+    style_strength: float | Array = 1.0,
+    chunk_size: int | None = None,
+    mesh: Mesh | None = None,
+) -> Votes:
+    """Restyles each image `num_styles` ways and classifies every view, in one XLA call.
+
+    This estimates Eq. 4, `argmax_y P_s[f(h(AdaIN(g(x), g(s)))) = y]`. It is pure: use it under
+    `jit` (with `num_styles` static), `vmap`, `pmap` or `grad`. Pass the votes to `decide`.
+
+    Args:
+        model: From `load_model`, or any JAX function from float images in [0, 1] to logits.
+        stylizer: From `load_stylizer`.
+        bank: The source styles. Each image draws its own, evenly across the bank's domains.
+        images: `[batch, height, width, 3]`, uint8 or floats in [0, 1], at the model's size.
+        key: With an image's pixels, fixes its styles. Use the same key for every batch.
+        num_styles: The paper's n. No style is drawn twice, so at most `len(bank)`.
+        style_strength: From 0, which keeps the image's own style, to 1.
+        chunk_size: The most views to classify at once. Lower it to save memory.
+        mesh: Set by `parallel`.
+
+    Raises:
+        UsageError: An argument is wrong. Traced images cannot be checked, so those that are out
+            of range are marked in `Votes.valid`.
+    """
+    check_restyling(stylizer, images, bank, style_strength)
+    check_num_styles(num_styles, bank)
+    if chunk_size is not None and chunk_size < 1:
+        raise UsageError(f"chunk_size must be at least 1, not {chunk_size}.")
+    if isinstance(key, int):
+        raise UsageError(f"key must be a JAX key, such as jax.random.key({key}).")
+    model = as_pytree(model)
+    return _smooth(model, stylizer, bank, images, key, style_strength, num_styles, chunk_size, mesh)
+
+
+def as_pytree(model: Model) -> Model:
+    """`model` in a form that `jit` takes as an argument."""
+    if not callable(model):
+        raise UsageError(f"model must be callable, and this is a {type(model).__name__}.")
+    is_function = jax.tree_util.all_leaves([model])
+    return jax.tree_util.Partial(model) if is_function else model
+
+
+def check_num_styles(num_styles: int, bank: StyleBank) -> None:
+    """Raises `UsageError` unless `bank` can give that many different styles."""
+    if not isinstance(num_styles, numbers.Integral) or num_styles < 1:
+        raise UsageError(
+            f"num_styles must be a whole number from 1 up, and static under jit, not {num_styles}."
+        )
+    if num_styles > len(bank):
+        raise UsageError(
+            f"{num_styles} styles were asked for, and there are only {len(bank)}. A repeated style "
+            "would agree with itself: give more styles, or lower num_styles (--num-styles)."
+        )
+
+
+@jax.jit(static_argnames=("num_styles", "chunk_size", "mesh"))
+def _smooth(
+    model: Model,
+    stylizer: Stylizer,
+    bank: StyleBank,
+    images: Images,
+    key: PRNGKeyArray,
+    strength: Array,
+    num_styles: int,
+    chunk_size: int | None,
+    mesh: Mesh | None,
+) -> Votes:
+    def probabilities(views: Maps) -> Array:
+        logits = model(views)
+        shape = getattr(logits, "shape", ())
+        if len(shape) != 2 or shape[0] != len(views) or shape[1] < 2:
+            raise UsageError(
+                f"The model must give logits of shape [{len(views)}, classes], with two classes or "
+                f"more, and gave a {type(logits).__name__} of shape {list(shape)}."
+            )
+        # A model can hide NaN, behind a threshold for one, and a broken view must not vote.
+        whole = jnp.isfinite(views).all((1, 2, 3))[:, None]
+        return jnp.where(whole, jax.nn.softmax(logits.astype(jnp.float32)), jnp.nan)
+
+    floats = as_floats(images)
+    chosen = draw_styles(key, floats, bank.domains, num_styles)
+    styles = jax.tree.map(lambda x: x[chosen], bank.levels)
+    plain, views = map_views(probabilities, stylizer, floats, styles, strength, mesh, chunk_size)
+
+    valid = in_range(floats) & jnp.isfinite(plain).all(-1) & jnp.isfinite(views).all((-2, -1))
+    labels = views.argmax(-1)
+    counts = jax.nn.one_hot(labels, views.shape[-1], dtype=jnp.int32).sum(1)
+    return Votes(
+        counts=jnp.where(valid[:, None], counts, 0),
+        styles=chosen,
+        view_labels=labels,
+        mean_probabilities=views.mean(1),
+        plain_probabilities=plain,
+        valid=valid,
+        blank=(jnp.ptp(floats, (1, 2)) < _BLANK_RANGE).all(-1),
+    )

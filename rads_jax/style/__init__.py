@@ -1,0 +1,1 @@
+"""AdaIN, the stylizer and style banks."""
