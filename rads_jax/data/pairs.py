@@ -43,7 +43,7 @@ def pair_batches(
 
     def pair(photo: Path, rng: np.random.Generator) -> dict[str, np.ndarray]:
         styles = photos if rng.random() < photo_style_share else paintings
-        style = styles[rng.integers(len(styles))]
+        style = styles[int(rng.integers(len(styles)))]
         return {"content": prepare(photo, rng), "style": prepare(style, rng)}
 
     pairs = grain.MapDataset.source(photos).seed(seed).shuffle().repeat().random_map(pair)

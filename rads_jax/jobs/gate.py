@@ -20,7 +20,13 @@ from rads_jax.runtime import shipped
 from rads_jax.runtime.devices import PrecisionChoice, seeded_key
 from rads_jax.runtime.files import PathLike
 from rads_jax.runtime.model_files import imagenet_class_names, load_model_and_bank
-from rads_jax.runtime.parallel import batch_mesh, default_batch_size, parallel, replicate
+from rads_jax.runtime.parallel import (
+    batch_mesh,
+    check_batch_size,
+    default_batch_size,
+    parallel,
+    replicate,
+)
 from rads_jax.runtime.progress import Progress, silent
 from rads_jax.runtime.style_files import load_stylizer
 from rads_jax.smoothing.decisions import Decision, Outcome, decide
@@ -98,6 +104,7 @@ class Gate:
     ) -> None:
         check_share("min_agreement", min_agreement)
         check_share("style_strength", style_strength)
+        check_batch_size(batch_size)
         self.num_styles, self.min_agreement = num_styles, min_agreement
         self.style_strength, self.batch_size = style_strength, batch_size
         self.seed, self._key = seed, seeded_key(seed)

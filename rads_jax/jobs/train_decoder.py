@@ -80,7 +80,8 @@ def _task(
     def loss(variables: Any, frozen: Any, batch: Any, key: jax.Array) -> Any:
         stylizer = dataclasses.replace(untrained, variables=variables)
         content, style = as_floats(batch["content"]), as_floats(batch["style"])
-        return decoder_loss(objective, stylizer, *frozen, content, style)
+        judge, critic = frozen
+        return decoder_loss(objective, stylizer, judge, critic, content, style)
 
     options = {k: v for k, v in config.data.items() if k not in ("photos", "paintings")}
     batches = functools.partial(

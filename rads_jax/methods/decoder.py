@@ -80,7 +80,7 @@ def decoder_loss(
         terms[f"style_{level}"] = (weight, style_errors[level])
     terms["range"] = (objective.range_weight, jnp.square(raw - views).mean())
     if critic is not None:
-        late = zip(critic.features(before.images)[2:], critic.features(views)[2:], strict=True)
+        late = zip(critic.late_features(before.images), critic.late_features(views), strict=True)
         drift = jnp.stack([_cosine_distance(a, b) for a, b in late]).mean()
         terms["critic"] = (objective.critic_weight, drift)
     loss = jnp.stack([weight * term for weight, term in terms.values() if weight]).sum()

@@ -7,10 +7,13 @@ import jax
 from flax import struct
 from jaxtyping import Array, Float
 
+from rads_jax.models.chunks import map_chunks, on_cpu
 from rads_jax.models.convolution import Maps
 from rads_jax.models.inputs import Images, as_floats, check_images
 from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD, standardize
 from rads_jax.models.resnet import ResNet
+
+_CACHED_PIXELS = 300**2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,14 +56,20 @@ class Classifier:
 
     def __call__(self, images: Images) -> Float[Array, "batch classes"]:
         check_images(images)
-        return self._apply(images, "__call__")
+        return self._logits(images)
 
-    def features(self, images: Images) -> tuple[Maps, ...]:
-        """The output of each stage of the network."""
-        check_images(images)
-        return self._apply(images, "features")
-
-    @jax.jit(static_argnames="method")
-    def _apply(self, images: Images, method: str) -> Any:
+    def late_features(self, images: Images) -> tuple[Maps, ...]:
+        """The outputs of the network's last two stages."""
         x = standardize(as_floats(images), self.preprocessing.mean, self.preprocessing.std)
-        return self.network.apply(self.variables, x, method=method)
+        # Early stages have large maps and few weights, and late ones the reverse. On a CPU the
+        # first stay in cache an image at a time, and the second share their weights in a batch.
+        limit = max(1, _CACHED_PIXELS // (x.shape[1] * x.shape[2])) if on_cpu() else len(x)
+
+        def early(chunk: Maps) -> Maps:
+            return self.network.bind(self.variables).early(chunk)[-1]
+
+        return self.network.bind(self.variables).late(map_chunks(early, x, limit))
+
+    @jax.jit
+    def _logits(self, images: Images) -> Array:
+        return self.network.bind(self.variables).classify(self.late_features(images)[-1])

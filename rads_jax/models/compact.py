@@ -8,6 +8,7 @@ gone. This one keeps the picture. At each encoder level it reads what AdaIN woul
 and draws one band of a Laplacian pyramid. Bands are enlarged bilinearly, so no checkerboard forms.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -62,12 +63,13 @@ class CompactDecoder(nn.Module):
             for level, scale in zip(levels, _SCALES, strict=True)
         ]
         code = _Code(self.code_size, name="code")(levels) if self.code_size else None
-        hidden = change = None
+        hidden, bands = None, []
         for i in range(len(self.widths), 0, -1):
             depth = self.depth if i > 1 else 0
             band = _Band(self.widths[i - 1], depth, self.precision, name=f"band{i}")
             hidden, drawn = band(levels[i], code, hidden)
-            change = drawn if change is None else drawn + _enlarge(change, *drawn.shape[1:3])
+            bands.append(drawn)
+        change = functools.reduce(_add_enlarged, bands)
         return images + strength * (change + _Recolour(name="recolour")(levels[0], code))
 
 
@@ -147,6 +149,7 @@ def _dense(features: int, name: str, init: nn.initializers.Initializer | None = 
     return nn.Dense(features, kernel_init=init, precision="highest", name=name)
 
 
-def _enlarge(x: Maps, height: int, width: int) -> Maps:
-    shape = (x.shape[0], 2 * x.shape[1], 2 * x.shape[2], x.shape[3])
-    return fit(jax.image.resize(x, shape, "linear"), height, width)
+def _add_enlarged(coarse: Maps, fine: Maps) -> Maps:
+    batch, height, width, channels = coarse.shape
+    enlarged = jax.image.resize(coarse, (batch, 2 * height, 2 * width, channels), "linear")
+    return fine + fit(enlarged, *fine.shape[1:3])

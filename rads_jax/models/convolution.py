@@ -128,7 +128,7 @@ def _winograd_backward(padding: int, saved: tuple[Maps, Kernel], g: Maps) -> tup
     x, kernel = saved
     _, pull_back = jax.vjp(lambda k: _native(x, k, 1, padding, "float32"), kernel)
     flipped = jax.lax.optimization_barrier(kernel[::-1, ::-1].swapaxes(2, 3))
-    return _winograd(g, flipped, 2 - padding), *pull_back(g)
+    return _winograd(g, flipped, 2 - padding), pull_back(g)[0]
 
 
 _winograd.defvjp(_winograd_forward, _winograd_backward)

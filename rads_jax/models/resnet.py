@@ -72,7 +72,7 @@ class Stage(nn.Module):
 
 
 class ResNet(nn.Module):
-    """Maps standardized images to logits; `features` gives each stage's output instead."""
+    """Maps standardized images to logits, in one call or part by part."""
 
     architecture: str = "resnet50"
     num_classes: int = 1000
@@ -88,13 +88,21 @@ class ResNet(nn.Module):
         ]
         self.head = nn.Dense(self.num_classes, precision="highest")
 
-    def features(self, x: Maps, train: bool = False) -> tuple[Maps, ...]:
-        """The output of each of the four stages."""
+    def early(self, x: Maps, train: bool = False) -> tuple[Maps, ...]:
+        """From images, the outputs of the first two stages."""
         x = _overlapping_pool(nn.relu(self.stem(x, train)))
-        return tuple(x := stage(x, train) for stage in self.stages)
+        return tuple(x := stage(x, train) for stage in self.stages[:2])
+
+    def late(self, x: Maps, train: bool = False) -> tuple[Maps, ...]:
+        """From the second stage's output, those of the last two."""
+        return tuple(x := stage(x, train) for stage in self.stages[2:])
+
+    def classify(self, x: Maps) -> Float[Array, "batch classes"]:
+        """From the last stage's output, the logits."""
+        return self.head(x.mean((1, 2)))
 
     def __call__(self, x: Maps, train: bool = False) -> Float[Array, "batch classes"]:
-        return self.head(self.features(x, train)[-1].mean((1, 2)))
+        return self.classify(self.late(self.early(x, train)[-1], train)[-1])
 
 
 def _overlapping_pool(x: Maps) -> Maps:

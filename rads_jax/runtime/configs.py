@@ -38,7 +38,7 @@ def load_config(spec: str, overrides: Mapping[str, str] | None = None) -> Config
         if key not in keys:
             (nearest,) = difflib.get_close_matches(key, keys, n=1, cutoff=0)
             raise UsageError(f"The config has no key {key!r}. The nearest is --config.{nearest}.")
-        config[key] = _parse(key, text, config[key])
+        config.update_from_flattened_dict({key: _parse(key, text, config[key])})
     return config
 
 

@@ -35,8 +35,7 @@ def parallel(function: Callable[P, R], batch_size: int | None = None) -> Callabl
     signature = inspect.signature(function)
     if not {"images", "mesh"} <= signature.parameters.keys():
         raise UsageError("parallel takes smooth, stylize, or a function with `images` and `mesh`.")
-    if batch_size is not None and batch_size < 1:
-        raise UsageError(f"batch_size must be at least 1, not {batch_size}.")
+    check_batch_size(batch_size)
 
     @functools.wraps(function)
     def spread(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -64,6 +63,12 @@ def parallel(function: Callable[P, R], batch_size: int | None = None) -> Callabl
         return jax.tree.map(join, *results)
 
     return spread
+
+
+def check_batch_size(batch_size: int | None) -> None:
+    """Raises `UsageError` unless `batch_size` is `None` or positive."""
+    if batch_size is not None and batch_size < 1:
+        raise UsageError(f"batch_size must be at least 1, not {batch_size}.")
 
 
 def default_batch_size(count: int) -> int:

@@ -62,8 +62,8 @@ def load_stylizer(
             f"The decoder in {path} was trained on another encoder than {encoder.origin}. "
             "Train it again with this one."
         )
-    decoder = container.build(DECODERS[header["design"]], header["network"])
-    decoder = decoder.clone(precision=encoder.network.precision)
+    settings = header["network"] | {"precision": encoder.network.precision}
+    decoder: Any = container.build(DECODERS[header["design"]], settings)
     return Stylizer(encoder, jax.device_put(arrays["decoder"]), decoder, header["name"])
 
 

@@ -133,7 +133,7 @@ def _smooth(
 ) -> Votes:
     def probabilities(views: Maps) -> Array:
         logits = model(views)
-        shape = getattr(logits, "shape", ())
+        shape: tuple[int, ...] = getattr(logits, "shape", ())
         if len(shape) != 2 or shape[0] != len(views) or shape[1] < 2:
             raise UsageError(
                 f"The model must give logits of shape [{len(views)}, classes], with two classes or "

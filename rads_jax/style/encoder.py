@@ -42,7 +42,7 @@ class Encoder:
 
     def __call__(self, images: Maps) -> Encoding:
         """Encodes float images in [0, 1]."""
-        levels = (images, *self.network.apply(self.variables, images))
+        levels = (images, *self.network.bind(self.variables)(images))
         # `pytorch-AdaIN`'s decoder was trained on the unbiased variance.
         style = tuple(moments(maps, unbiased=self.network.normalised) for maps in levels)
         return Encoding(images, tuple(map(whiten, levels, style)), style)

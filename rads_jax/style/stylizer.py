@@ -38,7 +38,7 @@ class Stylizer:
     def decode(self, content: Encoding, style: Style, strength: float | Array = 1.0) -> Maps:
         """Each image of `content` in the style of the same row, not yet clipped to [0, 1]."""
         inputs = decoder_inputs(self.decoder, content, style, strength)
-        return fit(self.decoder.apply(self.variables, *inputs), *content.images.shape[1:3])
+        return fit(self.decoder.bind(self.variables)(*inputs), *content.images.shape[1:3])
 
     def views(self, image: Array, styles: Style, strength: float | Array) -> Maps:
         """One image `[height, width, 3]` in each of `styles`, clipped to [0, 1]."""

@@ -1,0 +1,1 @@
+"""Speed measurements. They need PyTorch, and are no part of the package."""

@@ -1,0 +1,97 @@
+"""TT-NSS in PyTorch, as published and tuned.
+
+ResNet-50 has its real weights. No trained Huang decoder is published under a name, so the style
+networks have random ones, which cost the same arithmetic.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from benchmarks import torch_networks as networks
+from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD
+from rads_jax.runtime import hub, shipped
+
+# uint8 images [batch, 224, 224, 3] on the host -> votes [batch, classes] on the host
+Pipeline = Callable[[np.ndarray], np.ndarray]
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def as_published(styles: np.ndarray) -> Pipeline:
+    """Float32 and VGG-19, a view at a time, with content and style encoded again for each."""
+    encoder, decoder, classifier = (m.to(DEVICE) for m in _networks(networks.VGG19))
+    standardize, style_images = _standardizer(torch.float32), _tensor(styles, torch.float32)
+
+    @torch.inference_mode()
+    def run(images: np.ndarray) -> np.ndarray:
+        logits = []
+        for image in _tensor(images, torch.float32).contiguous().split(1):
+            logits.append(classifier(standardize(image)))
+            for style in style_images.contiguous().split(1):
+                target = networks.statistics(encoder(standardize(style)))
+                view = decoder(networks.adain(encoder(standardize(image)), target)).clamp_(0, 1)
+                logits.append(classifier(standardize(view)))
+        return _votes(torch.cat(logits), len(images))
+
+    return run
+
+
+def tuned(styles: np.ndarray, dtype: torch.dtype, chunk: int) -> Pipeline:
+    """VGG-16, cached styles, batch norm folded, channels-last, and views in batches of `chunk`."""
+    torch.backends.cudnn.benchmark = True
+    modules = _networks(networks.VGG16)
+    networks.fold_batch_norm(modules[2])
+    encoder, decoder, classifier = (
+        module.to(DEVICE, dtype, memory_format=torch.channels_last) for module in modules
+    )
+    standardize = _standardizer(dtype)
+    with torch.inference_mode():
+        cached = networks.statistics(encoder(standardize(_tensor(styles, dtype))))
+
+    @torch.inference_mode()
+    def run(images: np.ndarray) -> np.ndarray:
+        logits = []
+        for plain in _tensor(images, dtype).split(max(1, chunk // len(styles))):
+            content = encoder(standardize(plain))
+            targets = torch.cat([networks.adain(one, cached) for one in content.split(1)])
+            targets = targets.contiguous(memory_format=torch.channels_last)
+            views = torch.cat([decoder(part).clamp_(0, 1) for part in targets.split(chunk)])
+            both = torch.cat([plain[:, None], views.unflatten(0, (len(plain), -1))], 1).flatten(
+                0, 1
+            )
+            both = standardize(both).contiguous(memory_format=torch.channels_last)
+            logits.append(classifier(both))
+        return _votes(torch.cat(logits), len(images))
+
+    return run
+
+
+def _networks(depths: tuple[int, ...]) -> tuple[nn.Module, nn.Module, nn.Module]:
+    torch.manual_seed(0)
+    classifier = networks.ResNet50()
+    weights = safetensors.torch.load_file(hub.classifier_file(shipped.DEFAULT_MODEL))
+    classifier.load_state_dict(weights)
+    return networks.vgg(depths).eval(), networks.huang_decoder().eval(), classifier.eval()
+
+
+def _tensor(images: np.ndarray, dtype: torch.dtype) -> Tensor:
+    return torch.tensor(images, device=DEVICE).permute(0, 3, 1, 2).to(dtype) / 255
+
+
+def _standardizer(dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+    mean, std = (
+        torch.tensor(values, device=DEVICE, dtype=dtype).view(1, 3, 1, 1)
+        for values in (IMAGENET_MEAN, IMAGENET_STD)
+    )
+    return lambda x: (x - mean) / std
+
+
+def _votes(logits: Tensor, count: int) -> np.ndarray:
+    """Counts the views' votes. Each image's first row is its plain view."""
+    probabilities = logits.float().softmax(-1).unflatten(0, (count, -1))
+    labels = probabilities[:, 1:].argmax(-1)
+    return nn.functional.one_hot(labels, logits.shape[-1]).sum(1).cpu().numpy()

@@ -1,0 +1,104 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+
+import rads_jax as rads
+from tests import tiny
+
+
+@pytest.fixture
+def gate(stylizer, bank):
+    def make(model=tiny.brightest_channel, styles=bank, **options):
+        preprocessing = rads.Preprocessing(tiny.SIZE)
+        return rads.Gate(model, styles, stylizer=stylizer, preprocessing=preprocessing, **options)
+
+    return make
+
+
+def test_rows_are_what_the_pure_functions_say(gate, stylizer, bank, photos):
+    rows = list(gate(class_names=["r", "g", "b"], min_agreement=0.9, seed=3).predict(photos))
+    votes = rads.smooth(tiny.brightest_channel, stylizer, bank, tiny.images(6), jax.random.key(3))
+    decision = rads.decide(votes, 0.9)
+    assert {row.decision for row in rows} == {"accept", "abstain"}
+    for i, row in enumerate(rows):
+        assert row.path == str(photos / f"{i}.png")
+        assert row.decision == str(rads.Outcome(int(decision.outcome[i])))
+        assert row.label == next(iter(row.votes)) == "rgb"[decision.label[i]]
+        assert row.plain_label == "rgb"[votes.plain_label[i]]
+        assert [row.votes.get(name, 0) for name in "rgb"] == votes.counts[i].tolist()
+        assert list(row.styles) == votes.styles[i].tolist()
+        assert bool(row.reason) == (row.decision == "abstain")
+
+
+def test_a_picture_s_name_and_company_do_not_matter(gate, photos, tmp_path):
+    together = list(gate().predict(photos))[4]
+    Image.open(photos / "4.png").save(tmp_path / "renamed.bmp")
+    (alone,) = gate().predict(tmp_path / "renamed.bmp")
+    assert alone.plain_confidence == pytest.approx(together.plain_confidence, abs=1e-5)
+    assert (
+        dataclasses.replace(alone, path=together.path, plain_confidence=together.plain_confidence)
+        == together
+    )
+
+
+def test_every_file_gets_one_row_in_order(gate, photos):
+    Image.new("RGB", (1, 1), "red").save(photos / "dot.png")
+    Image.new("RGB", (16, 4000), (10, 200, 90)).save(photos / "flat.jpg")
+    paths = [photos / "gone.png"] * 5 + [photos / n for n in ("dot.png", "0.png", "flat.jpg")]
+    rows = list(gate(min_agreement=0).predict(paths))
+    assert [row.path for row in rows] == list(map(str, paths))
+    assert [row.decision for row in rows] == ["error"] * 5 + ["abstain", "accept", "abstain"]
+    assert rows[5].reason == rows[7].reason == "the picture is blank"
+    assert np.isfinite(rows[5].plain_confidence)
+
+
+def test_many_sizes_compile_nothing_more(gate, photos, compilations):
+    judge = gate()
+    list(judge.predict(photos))
+    compilations.clear()
+    for side in range(17, 60):
+        Image.open(photos / "0.png").resize((side, 90 - side)).save(photos / f"size{side}.png")
+    assert len(list(judge.predict(photos))) == 49
+    assert not compilations
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (lambda x: x.mean((1, 2)) * np.nan, "not finite"),
+        (lambda x: x.mean((1, 2, 3)), "logits of shape"),
+        (lambda x: {}["weights"], "KeyError"),
+        (lambda x: x.mean((1, 2))[:, :2], "2 logits for 3 class names"),
+    ],
+)
+def test_a_broken_model_gives_errors_not_class_0(gate, photos, model, reason):
+    rows = list(gate(model, class_names=["r", "g", "b"]).predict(photos))
+    assert [(row.decision, row.label) for row in rows] == [("error", None)] * 6
+    assert reason in rows[0].reason
+
+
+def test_copies_of_a_style_image_count_once(gate, photos):
+    (photos / "copy.png").write_bytes((photos / "0.png").read_bytes())
+    assert len(gate(styles=photos, num_styles=6).bank) == 6
+    with pytest.raises(rads.UsageError, match="only 6"):
+        gate(styles=photos, num_styles=7)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"styles": None}, "carries no styles"),
+        ({"styles": "photos-vgg16-v1"}, "another encoder"),
+        ({"class_names": ["a", "b"]}, "has 3 classes"),
+        ({"class_names": ["a", "b", "a"]}, "named 'a'"),
+        ({"seed": -1}, "seed"),
+        ({"min_agreement": 6}, "min_agreement"),
+        ({"batch_size": 0}, "batch_size"),
+    ],
+)
+def test_wrong_settings_are_refused_up_front(gate, model, options, message):
+    with pytest.raises(rads.UsageError, match=message):
+        gate(model, **options)

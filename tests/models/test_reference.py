@@ -1,0 +1,51 @@
+"""Pretrained networks against torchvision's recorded outputs."""
+
+import jax
+import numpy as np
+import pytest
+
+import rads_jax as rads
+from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD, standardize
+from rads_jax.runtime.style_files import load_encoder
+
+
+@pytest.fixture(scope="module")
+def reference(data):
+    return dict(np.load(data.parent / "reference" / "networks.npz"))
+
+
+def relative_error(found, expected):
+    assert found.shape == expected.shape
+    return np.abs(np.asarray(found) - expected).max() / np.abs(expected).max()
+
+
+@pytest.mark.parametrize(
+    ("key", "name"), [("resnet50", "timm/resnet50.tv_in1k"), ("resnet18", "timm/resnet18.a1_in1k")]
+)
+def test_resnet(reference, key, name):
+    model, images = rads.load_model(name), reference["images"]
+    assert relative_error(model(images), reference[f"{key}_logits"]) < 1e-4
+    assert relative_error(model(images[:1, :97, :131]), reference[f"{key}_logits_odd"]) < 1e-4
+
+    x = standardize(images / np.float32(255), IMAGENET_MEAN, IMAGENET_STD)
+    train = jax.jit(lambda v, x: model.network.apply(v, x, train=True, mutable="batch_stats"))
+    logits, updated = train(model.variables, x)
+    assert relative_error(logits, reference[f"{key}_logits_train_mode"]) < 1e-4
+    running_mean = updated["batch_stats"]["stem"]["norm"]["mean"]
+    assert relative_error(running_mean, reference[f"{key}_bn1_running_mean_after"]) < 1e-4
+
+
+def test_resnet_in_bfloat16_stays_close(reference):
+    logits = rads.load_model(precision="bfloat16")(reference["images"])
+    assert 0 < relative_error(logits, reference["resnet50_logits"]) < 1e-2
+
+
+def test_vgg16(reference):
+    encoder = load_encoder("timm/vgg16.tv_in1k", levels=5)
+    encode, images = jax.jit(encoder.network.apply), reference["images"] / np.float32(255)
+    for level, maps in enumerate(encode(encoder.variables, images), 1):
+        maps = np.asarray(maps, np.float64)
+        assert relative_error(maps.mean((1, 2)), reference[f"vgg16_relu{level}_1_mean"]) < 1e-4
+        assert relative_error(maps.std((1, 2)), reference[f"vgg16_relu{level}_1_std"]) < 1e-4
+    odd = encode(encoder.variables, images[:1, :97, :131])[3]
+    assert relative_error(odd, reference["vgg16_relu4_1_odd"]) < 1e-4
