@@ -55,6 +55,13 @@ def saved(tmp_path_factory, model, stylizer, bank):
     return folder
 
 
+@pytest.fixture(scope="module")
+def standard_promotion():
+    """For training, because Optax mixes integer counts with floats."""
+    with jax.numpy_dtype_promotion("standard"):
+        yield
+
+
 @pytest.fixture
 def photos(tmp_path):
     folder = tmp_path / "photos"

@@ -58,15 +58,18 @@ def stylizer(seed=0, decoder=None):
         content = vgg(jax.numpy.asarray(EXAMPLE))
         return decoder.init(key, *decoder_inputs(decoder, content, content.style))
 
-    return rads.Stylizer(vgg, random_variables(init, seed, gain=0.7), decoder, "tiny")
+    gain = 0.7 if isinstance(decoder, CompactDecoder) else 1.4
+    return rads.Stylizer(vgg, random_variables(init, seed, gain), decoder, "tiny")
 
 
-def classifier():
-    """A ResNet whose head is centred, so that its answers vary from image to image."""
+def classifier(typical=None):
+    """A ResNet whose head is centred on `typical` images, so that its answers vary among them."""
     network = ResNet("resnet18", num_classes=3, width=4)
     variables = random_variables(lambda key: network.init(key, EXAMPLE), seed=0)
     model = rads.Classifier(variables, network, ("cat", "dog", "=fox"), rads.Preprocessing(SIZE))
-    variables["params"]["head"]["bias"] -= model(images(16, seed=2)).mean(0)
+    variables["params"]["head"]["bias"] -= model(
+        images(16, seed=2) if typical is None else typical
+    ).mean(0)
     return model
 
 

@@ -18,7 +18,9 @@ def inspect(source: PathLike, *, arrays: bool = False) -> tuple[dict[str, Any], 
         stored = pack_model(load_model(source))
     header = dict(stored.header)
     for section, tree in stored.arrays.items():
-        header[section] = header[section] | {"values": parameter_overview.count_parameters(tree)}
+        header[section] = header[section] | {
+            "values": int(parameter_overview.count_parameters(tree))
+        }
     table = (
         parameter_overview.get_parameter_overview(stored.arrays, include_stats=False)
         if arrays

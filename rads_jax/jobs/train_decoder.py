@@ -43,6 +43,8 @@ def train_decoder(config: ConfigDict, workdir: Path, progress: Progress = silent
     # The data is known by its fingerprint, so that the file holds no path of its maker's.
     recipe = config.to_dict()
     recipe["data"] |= {"photos": photos.fingerprint(), "paintings": paintings.fingerprint()}
+    if critic := task.frozen[1]:
+        recipe["critic"] = critic.origin
     recipe |= {"encoder": encoder.origin, "precision": encoder.network.precision}
 
     def preview(step: int, variables: Any) -> None:

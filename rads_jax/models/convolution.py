@@ -10,6 +10,7 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 Precision = Literal["float32", "bfloat16"]
@@ -31,6 +32,8 @@ def matmul(x: Float[Array, "*b i"], w: Float[Array, "i o"], precision: Precision
     return product.reshape(*x.shape[:-1], w.shape[-1])
 
 
+# Compiled so that layers of one shape are traced once.
+@jax.jit(static_argnums=(2, 3, 4))
 def convolve(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Precision) -> Maps:
     """Cross-correlates `x`, padded with `padding` zeros on every side, with a square kernel."""
     if kernel.shape[0] == 1:
@@ -44,6 +47,8 @@ def convolve(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Prec
             on_cpu = functools.partial(_shift_and_add, padding=padding)
         elif precision == "bfloat16" and worthwhile:
             on_cpu = functools.partial(_winograd, padding=padding)
+    elif precision == "bfloat16" and kernel.shape[2] >= _WINOGRAD_CHANNELS:
+        on_cpu = functools.partial(_patches, stride=stride, padding=padding)
     return jax.lax.platform_dependent(
         x, kernel, cpu=on_cpu, default=functools.partial(native, precision=precision)
     )
@@ -63,6 +68,18 @@ def _native(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Preci
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
         precision=_exactness(precision),
     ).astype(jnp.float32)
+
+
+def _patches(x: Maps, kernel: Kernel, stride: int, padding: int) -> Maps:
+    """A convolution as one bfloat16 product over every position's gathered window."""
+    size = len(kernel)
+    x = jnp.pad(x, ((0, 0), (padding, padding), (padding, padding), (0, 0)))
+    x = jax.lax.optimization_barrier(x)
+    height, width = x.shape[1] - size + 1, x.shape[2] - size + 1
+    taps = [
+        x[:, i : i + height : stride, j : j + width : stride] for i, j in np.ndindex(size, size)
+    ]
+    return matmul(jnp.concatenate(taps, -1), kernel.reshape(-1, kernel.shape[3]), "bfloat16")
 
 
 def _shift_and_add(x: Maps, kernel: Kernel, padding: int) -> Maps:
@@ -109,7 +126,10 @@ def _winograd(x: Maps, kernel: Kernel, padding: int) -> Maps:
     padded = jax.lax.optimization_barrier(jnp.pad(x, pads))
     pairs = padded.reshape(batch, rows + 1, 2, columns + 1, 2, channels)
     tiles = [
-        [pairs[:, i // 2 :, i % 2, j // 2 :, j % 2][:, :rows, :columns] for j in range(4)]
+        [
+            pairs[:, i // 2 : i // 2 + rows, i % 2, j // 2 : j // 2 + columns, j % 2]
+            for j in range(4)
+        ]
         for i in range(4)
     ]
     tiles = _both_axes(_spread_tile, tiles)

@@ -39,8 +39,10 @@ def check_images(images: Images, min_size: int = 1) -> None:
     if isinstance(images, jax.core.Tracer):
         return
     with jax.ensure_compile_time_eval():
+        # On a CPU, XLA's min and max can pass over a NaN.
+        finite = bool((abs(images) < np.inf).all())
         low, high = float(images.min()), float(images.max())
-    if not np.isfinite([low, high]).all():
+    if not finite:
         raise UsageError("images hold NaN or infinity. Remove or repair those images.")
     if low < -_SLACK or high > 1 + _SLACK:
         raise UsageError(

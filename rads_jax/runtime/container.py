@@ -102,7 +102,7 @@ def read_any(path: Path) -> Container | Tensors:
             "Pickles such as .pt and .pkl are refused, because opening one can run code."
         ) from None
     if _HEADER_KEY not in metadata:
-        return tensors
+        return _finite(tensors, path)
     damaged = RadsError(f"{path} fails its checksum, so it was altered or damaged. Copy it again.")
     try:
         header = json.loads(metadata[_HEADER_KEY])
@@ -116,7 +116,17 @@ def read_any(path: Path) -> Container | Tensors:
         )
     if checksum(tensors, header) != expected:
         raise damaged
-    return Container(header | {"checksum": expected}, unflatten_dict(tensors, sep="/"))
+    return Container(
+        header | {"checksum": expected}, unflatten_dict(_finite(tensors, path), sep="/")
+    )
+
+
+def _finite(tensors: Tensors, path: Path) -> Tensors:
+    """A network can turn NaN weights into plausible logits, so they are stopped here."""
+    for name, tensor in tensors.items():
+        if not np.isfinite(tensor).all():
+            raise RadsError(f"{path} has NaN or infinity in {name}. Give weights that are finite.")
+    return tensors
 
 
 def _flatten(arrays: Mapping[str, Any]) -> Tensors:

@@ -104,7 +104,8 @@ def train(
                     f"is saved in {workdir}. Start a new run with a lower learning rate."
                 )
             if step % log_every == 0 or step == steps:
-                log({"step": step} | {k: float(m.compute()) for k, m in state.averages.items()})
+                averages = jax.device_get(state.averages)
+                log({"step": step} | {name: float(m.compute()) for name, m in averages.items()})
                 state = dataclasses.replace(state, averages=_empty(state.averages))
             if step % checkpoint_every == 0 or step == steps or stopping.is_set():
                 on_checkpoint(step, state.params)

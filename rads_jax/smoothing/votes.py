@@ -139,9 +139,11 @@ def _smooth(
                 f"The model must give logits of shape [{len(views)}, classes], with two classes or "
                 f"more, and gave a {type(logits).__name__} of shape {list(shape)}."
             )
-        # A model can hide NaN, behind a threshold for one, and a broken view must not vote.
-        whole = jnp.isfinite(views).all((1, 2, 3))[:, None]
-        return jnp.where(whole, jax.nn.softmax(logits.astype(jnp.float32)), jnp.nan)
+        # The logits and the views are checked themselves: XLA's fused maxima can drop a NaN, and
+        # so can a model. A logit of -inf only rules its class out.
+        sound = (logits < jnp.inf).all(-1) & jnp.isfinite(logits).any(-1)
+        sound &= jnp.isfinite(views).all((1, 2, 3))
+        return jnp.where(sound[:, None], jax.nn.softmax(logits.astype(jnp.float32)), jnp.nan)
 
     floats = as_floats(images)
     chosen = draw_styles(key, floats, bank.domains, num_styles)

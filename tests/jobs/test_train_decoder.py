@@ -16,6 +16,8 @@ from rads_jax.runtime.configs import load_config
 from rads_jax.runtime.files import read_journal
 from tests import tiny
 
+pytestmark = pytest.mark.usefixtures("standard_promotion")
+
 
 @pytest.fixture
 def settings(saved, photos):
@@ -57,7 +59,7 @@ def test_the_paper_s_decoder_learns_on_vgg19_to_relu5_1(settings, tmp_path):
     safetensors.numpy.save_file(state, tmp_path / "vgg19.safetensors")
     more = {"encoder": str(tmp_path / "vgg19.safetensors"), "huang.width": "4", "data.size": "32"}
     more |= {
-        "steps": "40",
+        "steps": "120",
         "log_every": "10",
         "optimizer.learning_rate": "2e-3",
         "precision": "float32",

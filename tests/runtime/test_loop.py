@@ -11,6 +11,8 @@ import rads_jax as rads
 from rads_jax.runtime import loop
 from rads_jax.runtime.files import read_journal
 
+pytestmark = pytest.mark.usefixtures("standard_promotion")
+
 TRUTH = np.array([1.0, -2.0], np.float32)
 
 
@@ -34,7 +36,7 @@ def train(task, workdir, **options):
 
 
 @pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
+def unbroken(tmp_path_factory, standard_promotion):
     workdir = tmp_path_factory.mktemp("unbroken")
     return train(regression(), workdir), list(read_journal(workdir / "metrics.jsonl"))
 

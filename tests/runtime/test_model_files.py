@@ -36,7 +36,7 @@ def test_files_of_format_version_1_still_open_and_vote_alike():
     votes = rads.smooth(model, stylizer, bank, image, jax.random.key(0), 4)
     assert model.class_names == ("cat", "dog", "=fox")
     assert bank.domain_names == ("a", "b")
-    np.testing.assert_allclose(votes.mean_probabilities, [[0]], atol=1e-4)
+    np.testing.assert_allclose(votes.mean_probabilities, [[0.85517, 0.074773, 0.070058]], atol=1e-4)
 
 
 def test_precision_is_chosen_on_loading(saved):
@@ -59,6 +59,12 @@ def test_damage_is_refused_or_changes_nothing(saved, bank, tmp_path):
         (tmp_path / "bank").write_bytes(damaged)
         with contextlib.suppress(rads.RadsError):
             assert_identical(rads.load_bank(tmp_path / "bank"), bank)
+
+
+def test_weights_that_are_not_finite_are_refused(bank, tmp_path):
+    rads.save_bank(bank.replace(levels=jax.tree.map(lambda x: x / 0, bank.levels)), tmp_path / "b")
+    with pytest.raises(rads.RadsError, match="NaN or infinity in bank/level"):
+        rads.load_bank(tmp_path / "b")
 
 
 def test_a_newer_format_asks_for_an_upgrade(bank, tmp_path, monkeypatch):

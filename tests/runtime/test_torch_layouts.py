@@ -36,7 +36,7 @@ def pair(tmp_path):
     torch.manual_seed(0)
     vgg, decoder = networks.vgg(networks.VGG19, 4, normalised=True), networks.huang_decoder(4)
     with torch.no_grad():  # Keeps most of the output inside [0, 1], where it is not clipped.
-        decoder[-1].weight *= 0.2
+        decoder[-1].weight *= 2
         decoder[-1].bias.fill_(0.5)
     # The published files predate PyTorch's zip format.
     torch.save(vgg.state_dict(), tmp_path / "vgg.pth", _use_new_zipfile_serialization=False)

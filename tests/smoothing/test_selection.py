@@ -52,4 +52,4 @@ def test_the_key_and_every_pixel_count():
 def test_the_draw_is_the_same_on_every_version_and_machine():
     image = (np.arange(768) % 256).astype(np.uint8).reshape(1, 16, 16, 3)
     chosen = draw_styles(KEY, as_floats(image), np.arange(100, dtype=np.int32) % 3, 6)
-    assert chosen.tolist() == [[0]]
+    assert chosen.tolist() == [[19, 57, 14, 46, 87, 98]]

@@ -30,12 +30,14 @@ def expected(stylizer, bank):
 
 
 @pytest.mark.parametrize("spread", [False, True])
-def test_it_is_the_paper_s_algorithm(model, spread):
+def test_it_is_the_paper_s_algorithm(spread):
     """Algorithm 1 line by line, with Eq. 1 in NumPy, from the style images themselves."""
     stylizer = tiny.stylizer(decoder=HuangDecoder(width=4))
-    # Gives the random decoder's output enough contrast for votes to differ.
-    stylizer.variables["params"]["conv8"]["kernel"] *= 2000
     images, style_images, n, alpha = tiny.images(5), tiny.images(9, seed=1), 7, 0.7
+    # A random decoder's views are all alike. Centring the model on them makes the votes differ.
+    stylizer.variables["params"]["conv8"]["bias"] += 0.5
+    views = rads.stylize(stylizer, images, rads.style_bank(stylizer, style_images))
+    model = tiny.classifier(np.concatenate(views))
     smooth = rads.parallel(rads.smooth) if spread else rads.smooth
     votes = smooth(model, stylizer, rads.style_bank(stylizer, style_images), images, KEY, n)
     decision = rads.decide(votes, alpha)
@@ -146,7 +148,7 @@ def test_under_a_user_s_grad(stylizer, bank):
         return rads.smooth(model, stylizer, bank, tiny.images(1), KEY, 2).mean_probabilities[0, 0]
 
     slope = (probability(5.1) - probability(4.9)) / 0.2
-    assert jax.grad(probability)(5.0) == pytest.approx(slope, rel=1e-2)
+    assert float(jax.grad(probability)(5.0)) == pytest.approx(float(slope), rel=1e-2)
 
 
 def test_compiled_code_marks_bad_images_and_spares_the_rest(stylizer, bank, expected):
@@ -164,6 +166,7 @@ def test_nan_from_the_model_or_the_stylizer_is_an_error(stylizer, bank):
     broken = stylizer.replace(variables=jax.tree.map(lambda x: x * jnp.nan, stylizer.variables))
     for model, restyler in [
         (lambda x: QUICK(x).at[-1, 1].set(jnp.nan), stylizer),
+        (lambda x: QUICK(x).at[-1].set(-jnp.inf), stylizer),
         (lambda x: jnp.nan_to_num(QUICK(x)), broken),
     ]:
         votes = rads.smooth(model, restyler, bank, tiny.images(1), KEY, 2)

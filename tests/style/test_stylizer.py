@@ -68,7 +68,8 @@ def test_a_bank_of_another_encoder_is_refused(bank):
     ("images", "message"),
     [
         (tiny.images(2).astype(np.float32), "Divide 0-255"),
-        (jax.device_put, "Divide 0-255"),
+        (lambda: jax.numpy.full((1, 32, 32, 3), 255.0), "Divide 0-255"),
+        (lambda: jax.numpy.zeros((4, 224, 224, 3)).at[0, 9, 9, 0].set(np.nan), "NaN"),
         (tiny.images(2) / 127.5 - 1, "leave normalisation"),
         (tiny.images(2).transpose(0, 3, 1, 2), "NCHW"),
         (tiny.images(1)[0], r"image\[None\]"),
@@ -80,7 +81,7 @@ def test_a_bank_of_another_encoder_is_refused(bank):
 )
 def test_bad_arrays_get_a_clear_error_everywhere(model, stylizer, bank, images, message):
     if callable(images):
-        images = images(tiny.images(2).astype(np.float32))
+        images = images()
     key = jax.random.key(0)
     for call in (
         lambda: model(images),
