@@ -37,8 +37,13 @@ def read_labels(path: Path) -> dict[str, int]:
 
 
 def read_class_names(path: Path) -> tuple[str, ...]:
-    """One name on each line, in the order of the logits. Blank lines are passed over."""
-    return tuple(name for line in _lines(path) if (name := line.strip()))
+    """Names in the order of the logits: one on each line, or all on one line between semicolons."""
+    rows = [(n, [c for c in cells if c]) for n, cells in _rows(path, _lines(path), ";")]
+    for number, cells in rows:
+        if len(cells) > 1 and len(rows) > 1:
+            raise UsageError(f"{path}, line {number}: expected one class name, not {cells}.")
+    names = tuple(name for _, cells in rows for name in cells)
+    return names[1:] if names and names[0].lower() == "class_name" else names
 
 
 def _lines(path: Path) -> list[str]:

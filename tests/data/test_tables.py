@@ -37,6 +37,20 @@ def test_unclear_labels_name_the_cause(tmp_path, content, message):
         read_labels(tmp_path / "labels.csv")
 
 
-def test_class_names_as_people_save_them(tmp_path):
-    (tmp_path / "names.txt").write_bytes("\ufeffcafé\r\n\r\n dog, small \r\nfox".encode())
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffcafé\r\n\r\n dog, small \r\nfox",
+        'Class_Name;\ncafé;\n;\n"dog, small";\nfox;\n',
+        "café; dog, small; fox",
+    ],
+)
+def test_class_names_as_people_save_them(tmp_path, text):
+    (tmp_path / "names.txt").write_bytes(text.encode())
     assert read_class_names(tmp_path / "names.txt") == ("café", "dog, small", "fox")
+
+
+def test_a_second_column_of_class_names_is_not_guessed_at(tmp_path):
+    (tmp_path / "names.txt").write_text("0;cat\n1;dog\n")
+    with pytest.raises(rads.UsageError, match="line 1: expected one class name"):
+        read_class_names(tmp_path / "names.txt")
