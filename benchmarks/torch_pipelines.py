@@ -5,6 +5,7 @@ networks have random ones, which cost the same arithmetic.
 """
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import safetensors.torch
@@ -12,8 +13,6 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks import torch_networks as networks
-from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD
-from rads_jax.runtime import hub, shipped
 
 # uint8 images [batch, 224, 224, 3] on the host -> votes [batch, classes] on the host
 Pipeline = Callable[[np.ndarray], np.ndarray]
@@ -21,9 +20,9 @@ Pipeline = Callable[[np.ndarray], np.ndarray]
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def as_published(styles: np.ndarray) -> Pipeline:
+def as_published(weights: Path, styles: np.ndarray) -> Pipeline:
     """Float32 and VGG-19, a view at a time, with content and style encoded again for each."""
-    encoder, decoder, classifier = (m.to(DEVICE) for m in _networks(networks.VGG19))
+    encoder, decoder, classifier = (m.to(DEVICE) for m in _networks(weights, networks.VGG19))
     standardize, style_images = _standardizer(torch.float32), _tensor(styles, torch.float32)
 
     @torch.inference_mode()
@@ -40,10 +39,10 @@ def as_published(styles: np.ndarray) -> Pipeline:
     return run
 
 
-def tuned(styles: np.ndarray, dtype: torch.dtype, chunk: int) -> Pipeline:
+def tuned(weights: Path, styles: np.ndarray, dtype: torch.dtype, chunk: int) -> Pipeline:
     """VGG-16, cached styles, batch norm folded, channels-last, and views in batches of `chunk`."""
     torch.backends.cudnn.benchmark = True
-    modules = _networks(networks.VGG16)
+    modules = _networks(weights, networks.VGG16)
     networks.fold_batch_norm(modules[2])
     encoder, decoder, classifier = (
         module.to(DEVICE, dtype, memory_format=torch.channels_last) for module in modules
@@ -70,11 +69,10 @@ def tuned(styles: np.ndarray, dtype: torch.dtype, chunk: int) -> Pipeline:
     return run
 
 
-def _networks(depths: tuple[int, ...]) -> tuple[nn.Module, nn.Module, nn.Module]:
+def _networks(weights: Path, depths: tuple[int, ...]) -> tuple[nn.Module, nn.Module, nn.Module]:
     torch.manual_seed(0)
     classifier = networks.ResNet50()
-    weights = safetensors.torch.load_file(hub.classifier_file(shipped.DEFAULT_MODEL))
-    classifier.load_state_dict(weights)
+    classifier.load_state_dict(safetensors.torch.load_file(weights))
     return networks.vgg(depths).eval(), networks.huang_decoder().eval(), classifier.eval()
 
 
@@ -85,7 +83,7 @@ def _tensor(images: np.ndarray, dtype: torch.dtype) -> Tensor:
 def _standardizer(dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
     mean, std = (
         torch.tensor(values, device=DEVICE, dtype=dtype).view(1, 3, 1, 1)
-        for values in (IMAGENET_MEAN, IMAGENET_STD)
+        for values in ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
     )
     return lambda x: (x - mean) / std
 

@@ -63,7 +63,13 @@ def _hardware() -> dict[str, Any]:
     }
 
 
-def _build(name: str, images: np.ndarray) -> dict[str, Any]:
+def _resnet_file() -> Path:
+    from rads_jax.runtime import hub, shipped
+
+    return hub.classifier_file(shipped.DEFAULT_MODEL)
+
+
+def _build(name: str, weights: Path, images: np.ndarray) -> dict[str, Any]:
     """Builds a pipeline in this worker and warms it up."""
     global _run
     styles, facts = pictures(_NUM_STYLES, seed=1), {}
@@ -72,24 +78,27 @@ def _build(name: str, images: np.ndarray) -> dict[str, Any]:
 
         precision = "auto" if name.endswith("auto") else "float32"
         _run = rads_pipelines.pipeline(styles, precision, huang="huang" in name)
+        facts["first_call_seconds"] = round(_time(images[:1]), 1)
     else:
         import torch
 
         from benchmarks import torch_pipelines
 
         if name == "torch-published":
-            _run = torch_pipelines.as_published(styles)
+            _run = torch_pipelines.as_published(weights, styles)
         else:
             # The baseline gets whichever batching suits this machine best.
             dtype = getattr(torch, name.rpartition("-")[2])
             on_gpu = torch.cuda.is_available()
             sample, seconds = images if on_gpu else images[:1], {}
             for chunk in (40, 160, 320) if on_gpu else (1, 2, 10):
-                _run = torch_pipelines.tuned(styles, dtype, chunk)
+                _run = torch_pipelines.tuned(weights, styles, dtype, chunk)
                 seconds[chunk] = min(_time(sample) for _ in range(3))
+                del _run
             facts["chunk"] = min(seconds, key=seconds.__getitem__)
-            _run = torch_pipelines.tuned(styles, dtype, facts["chunk"])
-    return facts | {"first_call_seconds": round(_time(images) * len(images), 1)}
+            _run = torch_pipelines.tuned(weights, styles, dtype, facts["chunk"])
+    _time(images)
+    return facts
 
 
 def _time(images: np.ndarray) -> float:
@@ -113,11 +122,14 @@ def benchmark(names: list[str], count: int | None, rounds: int) -> dict[str, Any
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn) as probe:
         hardware = probe.submit(_hardware).result()
+        weights = probe.submit(_resnet_file).result()
     count = count or (2 if hardware["device"] == "cpu" else 64)
 
     with contextlib.ExitStack() as stack:
         workers = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
-        results = {n: w.submit(_build, n, pictures(count, 0)).result() for n, w in workers.items()}
+        results = {
+            n: w.submit(_build, n, weights, pictures(count, 0)).result() for n, w in workers.items()
+        }
         times: dict[str, list[float]] = {name: [] for name in names}
         for turn in range(rounds):
             for name, worker in workers.items():

@@ -47,7 +47,7 @@ def get_config(overlay: str = "") -> ConfigDict:
 
     if overlay:
         config.update_from_flattened_dict(OVERLAYS[overlay])
-    return config
+    return config.lock()  # Setting a misspelt key is now an error.
 
 
 OVERLAYS = {

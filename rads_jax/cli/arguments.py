@@ -113,7 +113,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command(
         "styles", "Make a style bank from source images.", "--stylizer", "--size", "--precision"
     )
-    add("images", metavar="IMAGES", nargs="+", help=f"{_IMAGES}; each one given is a domain")
+    add("images", metavar="IMAGES", nargs="+", help=f"{_IMAGES}; each folder given is a domain")
     add("--out", metavar="BANK", required=True, help="a new file")
     add(
         "--max-styles",

@@ -14,7 +14,9 @@ _READABLE = ".jpg .jpeg .jpe .jfif .png .webp .bmp .tif .tiff .gif .avif .jp2 .p
 # Pictures all the same, so they get an error that says why, where other files are passed over.
 _UNREADABLE = ".heic .heif .jxl .svg .psd .dng .cr2 .cr3 .nef .arw .raf .orf .rw2"
 _SUFFIXES = frozenset(f"{_READABLE} {_UNREADABLE}".split())
-_LITTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
+_LITTER = frozenset(
+    {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"}
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,14 +27,18 @@ class Listing:
     paths: tuple[Path, ...]
     skipped: int = 0
 
-    def fingerprint(self) -> str:
-        """Changes when an image is added, removed, renamed or rewritten."""
+    def fingerprint(self, *, contents: bool = False) -> str:
+        """Changes when an image is added, removed, renamed or rewritten.
+
+        It goes by each file's status, or with `contents` by its bytes, which survives a copy.
+        """
         digest = hashlib.sha256()
         for path in self.paths:
             digest.update(os.fsencode(path.relative_to(self.root)) + b"\0")
             with contextlib.suppress(OSError):  # The loader reports the file.
                 status = path.stat()
-                digest.update(f"{status.st_size} {status.st_mtime_ns}\0".encode())
+                facts = f"{status.st_size} {status.st_mtime_ns} {status.st_mode}\0".encode()
+                digest.update(path.read_bytes() if contents else facts)
         return digest.hexdigest()[:16]
 
 
@@ -47,7 +53,7 @@ def find_images(source: PathLike) -> Listing:
     if not root.is_dir():
         return Listing(root.parent, (root,))
     files = list(_walk(root, ()))
-    paths = tuple(path for path in files if is_image_name(path))
+    paths = tuple(path for path in files if is_image_name(path) or path.is_dir())
     if not paths:
         raise UsageError(f"{root} holds no images. Their names must end in one of: {_READABLE}")
     return Listing(root, paths, len(files) - len(paths))
@@ -65,7 +71,8 @@ def _walk(folder: Path, entered: tuple[Path, ...]) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.name.lower() in _LITTER:
             continue
-        if not path.is_dir():
+        # A folder that cannot be entered may hold images, so it gets an error like one.
+        if not path.is_dir() or not os.access(path, os.R_OK | os.X_OK):
             yield path
         elif not (path / RUN_RECORD).exists():
             yield from _walk(path, (*entered, real))

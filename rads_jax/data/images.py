@@ -78,6 +78,8 @@ def require_images(paths: Iterable[Path], preprocessing: Preprocessing) -> Itera
 def open_picture(path: Path, size: int) -> Image.Image:
     """The first frame of `path`: upright, sRGB, over white. It will be shrunk to about `size`."""
     try:
+        if path.is_dir():
+            raise ImageError(path, "a folder, whose images could not be listed")
         if path.stat().st_size == 0 or not path.is_file():
             raise ImageError(path, "the file is empty" if path.is_file() else "not a regular file")
         with Image.open(path, formats=_FORMATS) as image:

@@ -12,6 +12,7 @@ from jax.sharding import Mesh
 from rads_jax.data.batches import map_images
 from rads_jax.data.folders import find_images
 from rads_jax.data.images import ImageError
+from rads_jax.data.tables import read_class_names
 from rads_jax.errors import RadsError, UsageError
 from rads_jax.jobs.styles import resolve_styles
 from rads_jax.models.classifier import Classifier, Preprocessing
@@ -19,7 +20,7 @@ from rads_jax.models.inputs import Images
 from rads_jax.runtime import shipped
 from rads_jax.runtime.devices import PrecisionChoice, seeded_key
 from rads_jax.runtime.files import PathLike
-from rads_jax.runtime.model_files import imagenet_class_names, load_model_and_bank
+from rads_jax.runtime.model_files import imagenet_class_names, load_model
 from rads_jax.runtime.parallel import (
     batch_mesh,
     check_batch_size,
@@ -72,13 +73,13 @@ class Gate:
         model: A name or file as for `load_model`, a loaded model, or a JAX function from float
             images in [0, 1] to logits.
         styles: A bank, a bank file, or images like those that the model was trained on. By
-            default, the bank in the model's file, or the shipped photographs for ImageNet models.
+            default, the model's own bank, or the shipped photographs for ImageNet models.
         stylizer: A name or file as for `load_stylizer`, or a loaded stylizer.
         num_styles: Votes for each image.
         min_agreement: The share of the votes that the top class needs.
         style_strength: From 0, which keeps the image's own style, to 1.
         seed: With an image's pixels, fixes its styles.
-        class_names: One for each logit, in place of the model's own. A function's are numbers.
+        class_names: One for each logit, or a file of them. A function's default is numbers.
         preprocessing: How files are resized, in place of the model's own. A function's default
             is the whole picture at 224x224. A model always normalises for itself.
         precision: For what is loaded here. `auto` is bfloat16 where the hardware has it.
@@ -96,7 +97,7 @@ class Gate:
         min_agreement: float = 0.6,
         style_strength: float = 1.0,
         seed: int = 0,
-        class_names: Sequence[str] | None = None,
+        class_names: Sequence[str] | PathLike | None = None,
         preprocessing: Preprocessing | None = None,
         precision: PrecisionChoice = "auto",
         batch_size: int | None = None,
@@ -109,9 +110,8 @@ class Gate:
         self.style_strength, self.batch_size = style_strength, batch_size
         self.seed, self._key = seed, seeded_key(seed)
 
-        own_styles: StyleBank | str | None = None
         if isinstance(model, str | os.PathLike):
-            model, own_styles = load_model_and_bank(model, precision)
+            model = load_model(model, precision=precision)
         self.model = as_pytree(model)
         self.class_names = _class_names(model, class_names)
         self.preprocessing = preprocessing or getattr(model, "preprocessing", Preprocessing())
@@ -119,14 +119,7 @@ class Gate:
             stylizer = load_stylizer(stylizer, precision=precision)
         self.stylizer = stylizer
 
-        if own_styles is None and getattr(model, "class_names", ()) == imagenet_class_names():
-            own_styles = shipped.DEFAULT_BANK
-        styles = own_styles if styles is None else styles
-        if styles is None:
-            raise UsageError(
-                "This model carries no styles. Give its training images as styles (--styles), or "
-                f"{shipped.DEFAULT_BANK} if it was trained on everyday photographs."
-            )
+        styles = _own_styles(model) if styles is None else styles
         self.bank = resolve_styles(styles, stylizer, self.preprocessing.size, progress)
         check_num_styles(num_styles, self.bank)
 
@@ -151,7 +144,8 @@ class Gate:
             try:
                 results = spread(pixels)
             except Exception as error:  # A user's model can raise anything.
-                yield from (_failure(path, _model_fault(error)) for path in batch)
+                reason = _model_fault(model, error)
+                yield from (_failure(path, reason) for path in batch)
             else:
                 for i, path in enumerate(batch):
                     yield self._describe(path, *jax.tree.map(lambda x, i=i: x[i], results))
@@ -192,15 +186,30 @@ def _failure(path: Path, reason: str) -> Prediction:
     return Prediction(str(path), str(Outcome.ERROR), reason=reason)
 
 
-def _model_fault(error: Exception) -> str:
+def _own_styles(model: Model) -> StyleBank | str:
+    if isinstance(model, Classifier) and model.bank is not None:
+        return model.bank
+    if isinstance(model, Classifier) and model.class_names == imagenet_class_names():
+        return shipped.DEFAULT_BANK
+    raise UsageError(
+        "This model carries no styles. Give its training images as styles (--styles), or "
+        f"{shipped.DEFAULT_BANK} if it was trained on everyday photographs."
+    )
+
+
+def _model_fault(model: Model, error: Exception) -> str:
+    """Why a user's function failed. Faults of the machine stop the run, and are never recorded."""
     if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
-        # No fault of these images, so it must not be recorded against them.
         raise RadsError("Out of memory. Lower batch_size (--batch-size), and run again.") from error
+    if isinstance(model, Classifier):
+        raise RadsError(f"The device could not run the model: {error}") from error
     summary = str(error).strip().partition("\n")[0]
     return f"the model failed: {type(error).__name__}: {summary}"
 
 
-def _class_names(model: Model, given: Sequence[str] | None) -> tuple[str, ...]:
+def _class_names(model: Model, given: Sequence[str] | PathLike | None) -> tuple[str, ...]:
+    if isinstance(given, str | os.PathLike):
+        given = read_class_names(Path(given))
     own = model.class_names if isinstance(model, Classifier) else ()
     names = own if given is None else tuple(given)
     if own and len(names) != len(own):

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from rads_jax.data.folders import find_images
-from rads_jax.data.tables import read_class_names
 from rads_jax.jobs.gate import Gate
 from rads_jax.jobs.table_runs import Summary, fill_table, restyling_record
 from rads_jax.models.classifier import Classifier
@@ -33,15 +32,13 @@ def predict(
     out: PathLike,
     *,
     model: PathLike = shipped.DEFAULT_MODEL,
-    class_names: PathLike | None = None,
     progress: Progress = silent,
     **options: Any,
 ) -> Summary:
-    """Writes `out/decisions.csv`. `class_names` is a file, and `options` are `Gate`'s."""
+    """Writes `out/decisions.csv`. `options` are `Gate`'s."""
     listing = find_images(images)
     check_output_folder(Path(out))
-    names = read_class_names(Path(class_names)) if class_names else None
-    gate = Gate(model, class_names=names, progress=progress, **options)
+    gate = Gate(model, progress=progress, **options)
     assert isinstance(gate.model, Classifier)
     named = dataclasses.replace(gate.model, class_names=gate.class_names)
     settings = {

@@ -32,7 +32,7 @@ def make_bank(
     precision: PrecisionChoice = "auto",
     progress: Progress = silent,
 ) -> StyleBank:
-    """Saves the bank of `images`, each of which is one domain, as the new file `out`."""
+    """Saves the bank of `images`, where each folder is one domain, as the new file `out`."""
     check_new_file(Path(out))
     restyler = load_stylizer(stylizer, precision=precision)
     bank = bank_from_files(restyler, images, size, max_styles, progress)
@@ -58,14 +58,16 @@ def bank_from_files(
     stylizer: Stylizer, domains: Sequence[PathLike], size: int, max_styles: int, progress: Progress
 ) -> StyleBank:
     """Measures a fixed sample of at most `max_styles` images in each domain, and each only once."""
-    names = [Path(domain).absolute().name for domain in domains]
-    if len(set(names)) < len(names):
-        raise UsageError(
-            f"Each folder is a domain, so their names must differ: {', '.join(names)}."
-        )
+    sources: dict[str, list[Path]] = {}
+    folders = [Path(domain).resolve() for domain in domains if Path(domain).is_dir()]
+    if len({folder.name for folder in folders}) < len(folders):
+        raise UsageError("Each folder is a domain, so no two may have the same name. Rename one.")
+    for domain in domains:
+        # Loose files share one domain, which keeps their names out of the bank.
+        name = Path(domain).resolve().name if Path(domain).is_dir() else "files"
+        sources.setdefault(name, []).extend(find_images(domain).paths)
     chosen = []
-    for name, domain in zip(names, domains, strict=True):
-        paths = find_images(domain).paths
+    for name, paths in sources.items():
         sample = np.random.default_rng(0).permutation(len(paths))[:max_styles]
         chosen += [(name, paths[i]) for i in sorted(sample)]
 

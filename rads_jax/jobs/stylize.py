@@ -26,6 +26,7 @@ from rads_jax.smoothing.votes import check_num_styles
 from rads_jax.style.views import check_share, stylize
 
 COLUMNS = ("path", "status", "views", "styles", "reason")
+_VIEWS_IN_MEMORY = 16
 
 
 def stylize_files(
@@ -57,14 +58,16 @@ def stylize_files(
         chosen = jax.device_get(draw_styles(key, as_floats(pixels), bank.domains, count))[
             0
         ].tolist()
-        (views,) = spread(restyler, pixels, bank[chosen], style_strength=style_strength)
-        if not np.isfinite(views).all():
-            yield _failure(paths[0], "the stylizer's output is not finite")
-            return
         target = folder / "views" / paths[0].relative_to(listing.root)
         target.mkdir(parents=True, exist_ok=True)
-        for style, view in zip(chosen, as_pixels(views), strict=True):
-            save_png(view, target / f"{style:03}.png")
+        for start in range(0, count, _VIEWS_IN_MEMORY):
+            some = chosen[start : start + _VIEWS_IN_MEMORY]
+            (views,) = spread(restyler, pixels, bank[some], style_strength=style_strength)
+            if not np.isfinite(views).all():
+                yield _failure(paths[0], "the stylizer's output is not finite")
+                return
+            for style, view in zip(some, as_pixels(views), strict=True):
+                save_png(view, target / f"{style:03}.png")
         yield dict(zip(COLUMNS, (str(paths[0]), "done", str(target), chosen, ""), strict=True))
 
     def rows_for(paths: Sequence[Path]) -> Iterator[dict[str, Any]]:

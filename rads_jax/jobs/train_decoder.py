@@ -42,7 +42,8 @@ def train_decoder(config: ConfigDict, workdir: Path, progress: Progress = silent
 
     # The data is known by its fingerprint, so that the file holds no path of its maker's.
     recipe = config.to_dict()
-    recipe["data"] |= {"photos": photos.fingerprint(), "paintings": paintings.fingerprint()}
+    recipe["data"]["photos"] = photos.fingerprint(contents=True)
+    recipe["data"]["paintings"] = paintings.fingerprint(contents=True)
     if critic := task.frozen[1]:
         recipe["critic"] = critic.origin
     recipe |= {"encoder": encoder.origin, "precision": encoder.network.precision}
@@ -123,12 +124,17 @@ def _optimizer(config: ConfigDict) -> optax.GradientTransformation:
 
 
 def _check(config: ConfigDict) -> None:
-    data, loss = config.data, config.loss
-    counts = ("steps", "batch_size", "log_every", "checkpoint_every")
+    data, loss, widths = config.data, config.loss, config.compact.widths
+    counts = ("steps", "batch_size", "log_every", "checkpoint_every", "huang.width")
     rules = {key: (config[key] >= 1, "at least 1") for key in counts} | {
         "seed": (0 <= config.seed < 2**32, "from 0 to 2**32 - 1"),
         "design": (config.design in DECODERS, " or ".join(DECODERS)),
-        "compact.widths": (len(config.compact.widths) == 4, "four numbers"),
+        "compact.widths": (len(widths) == 4 and min(widths) >= 2, "four numbers from 2 up"),
+        "compact.code_size": (
+            config.compact.code_size == 0 or config.compact.code_size >= 3,
+            "0, or at least 3",
+        ),
+        "optimizer.warmup_steps": (config.optimizer.warmup_steps >= 0, "at least 0"),
         "data.photos": (data.photos, "a folder of photographs"),
         "data.paintings": (data.paintings, "a folder of paintings"),
         "data.size": (data.size >= 32, "at least 32"),

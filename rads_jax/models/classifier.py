@@ -7,6 +7,7 @@ import jax
 from flax import struct
 from jaxtyping import Array, Float
 
+from rads_jax.errors import UsageError
 from rads_jax.models.chunks import map_chunks, on_cpu
 from rads_jax.models.convolution import Maps
 from rads_jax.models.inputs import Images, as_floats, check_images
@@ -35,17 +36,30 @@ class Preprocessing:
     mean: tuple[float, ...] = IMAGENET_MEAN
     std: tuple[float, ...] = IMAGENET_STD
 
+    def __post_init__(self) -> None:
+        rules = {
+            "size": (isinstance(self.size, int) and self.size >= 16, "a whole number from 16 up"),
+            "crop": (self.crop is None or 0 < self.crop <= 1, "None, or a share up to 1"),
+            "interpolation": (self.interpolation in ("bilinear", "bicubic"), "bilinear or bicubic"),
+            "mean": (isinstance(self.mean, tuple) and len(self.mean) == 3, "a tuple of three"),
+            "std": (isinstance(self.std, tuple) and len(self.std) == 3, "a tuple of three"),
+        }
+        for name, (holds, wanted) in rules.items():
+            if not holds:
+                raise UsageError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+
 
 @struct.dataclass
 class Classifier:
     """Called on images `[batch, height, width, 3]`, gives logits `[batch, classes]`.
 
     Attributes:
-        variables: The Flax variables, which are the pytree's leaves.
+        variables: The Flax variables.
         network: The Flax module.
         class_names: One name for each logit.
         preprocessing: How pictures are resized and normalised for this model.
         origin: Where the weights came from.
+        bank: The `StyleBank` of its training images, if it carries one.
     """
 
     variables: Any = struct.field(repr=False)
@@ -53,6 +67,7 @@ class Classifier:
     class_names: tuple[str, ...] = struct.field(pytree_node=False, repr=False)
     preprocessing: Preprocessing = struct.field(pytree_node=False, default=Preprocessing())
     origin: str = struct.field(pytree_node=False, default="")
+    bank: Any = struct.field(default=None, repr=False)
 
     def __call__(self, images: Images) -> Float[Array, "batch classes"]:
         check_images(images)

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from rads_jax.models.convolution import Maps, Precision, matmul
-from rads_jax.models.layers import Conv, double, fit
+from rads_jax.models.layers import Conv, double, fit, relu
 
 Rows = Float[Array, "batch channels"]
 
@@ -119,7 +119,7 @@ class _Band(nn.Module):
             x += 0.7 * fit(double(below(coarser)), *x.shape[1:3])
         for i in range(self.depth):
             conv = Conv(self.width, precision=self.precision, name=f"conv{i}")
-            x += 0.5 * conv(nn.relu(x))
+            x += 0.5 * conv(relu(x))
 
         # Half the channels stay linear: sharpening and blurring need both signs.
         slopes = (jnp.arange(self.width) < self.width // 2).astype(x.dtype).reshape(1, 1, 1, -1)

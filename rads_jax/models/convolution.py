@@ -1,7 +1,7 @@
 """One convolution, lowered to whatever is fastest on the device that runs it.
 
-Accelerators get XLA's own convolution. On a CPU that has no bfloat16 kernel, while matrix products
-do, so bfloat16 convolutions are rewritten as products. Inputs and results are float32 either way.
+Accelerators get XLA's own convolution. On a CPU, XLA has bfloat16 kernels for matrix products
+alone, so bfloat16 convolutions become products. Inputs and results are float32 either way.
 """
 
 import functools
@@ -17,8 +17,8 @@ Precision = Literal["float32", "bfloat16"]
 Maps = Float[Array, "batch height width channels"]
 Kernel = Float[Array, "size size inputs outputs"]
 
-# With fewer channels or tiles, Winograd's transforms cost more than its products save.
-_WINOGRAD_CHANNELS, _WINOGRAD_TILES = 64, 128
+# With fewer channels or positions, rearranging the input costs more than bfloat16 saves.
+_PRODUCT_CHANNELS, _WINOGRAD_POSITIONS = 64, 49
 # XLA's CPU kernel works across output channels, and leaves most lanes idle for an RGB image.
 _FEW_OUTPUTS = 4
 
@@ -41,13 +41,14 @@ def convolve(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Prec
     native = functools.partial(_native, stride=stride, padding=padding)
     on_cpu = functools.partial(native, precision="float32")
     if stride == 1 and kernel.shape[0] == 3:
-        tiles = x.shape[0] * x.shape[1] * x.shape[2] // 4
-        worthwhile = min(kernel.shape[2:]) >= _WINOGRAD_CHANNELS and tiles >= _WINOGRAD_TILES
+        # Not by batch size, which would round an image differently alone and in company.
+        large = x.shape[1] * x.shape[2] >= _WINOGRAD_POSITIONS
+        worthwhile = large and min(kernel.shape[2:]) >= _PRODUCT_CHANNELS
         if kernel.shape[3] <= _FEW_OUTPUTS:
             on_cpu = functools.partial(_shift_and_add, padding=padding)
         elif precision == "bfloat16" and worthwhile:
             on_cpu = functools.partial(_winograd, padding=padding)
-    elif precision == "bfloat16" and kernel.shape[2] >= _WINOGRAD_CHANNELS:
+    elif precision == "bfloat16" and kernel.shape[2] >= _PRODUCT_CHANNELS:
         on_cpu = functools.partial(_patches, stride=stride, padding=padding)
     return jax.lax.platform_dependent(
         x, kernel, cpu=on_cpu, default=functools.partial(native, precision=precision)

@@ -3,7 +3,7 @@
 import flax.linen as nn
 
 from rads_jax.models.convolution import Maps, Precision
-from rads_jax.models.layers import Conv, double
+from rads_jax.models.layers import Conv, double, relu
 
 # Each convolution's channels, as a multiple of `width`, and those that upsampling follows.
 _MULTIPLES = (4, 4, 4, 4, 2, 2, 1, 1)
@@ -22,7 +22,7 @@ class HuangDecoder(nn.Module):
             conv = Conv(
                 multiple * self.width, reflect=True, precision=self.precision, name=f"conv{i}"
             )
-            x = nn.relu(conv(x))
+            x = relu(conv(x))
             if i in _UPSAMPLED:
                 x = double(x)
         return Conv(3, reflect=True, precision=self.precision, name=f"conv{len(_MULTIPLES)}")(x)

@@ -35,6 +35,11 @@ class Conv(nn.Module):
         return x
 
 
+def relu(x: Maps) -> Maps:
+    """`max(x, 0)` that keeps NaN. XLA's fused maximum on a CPU drops it, which hides a fault."""
+    return (x + jnp.abs(x)) / 2
+
+
 def standardize(images: Maps, mean: tuple[float, ...], std: tuple[float, ...]) -> Maps:
     """`(images - mean) / std`, channel by channel."""
     offset, scale = (jnp.array(v, jnp.float32).reshape(1, 1, 1, -1) for v in (mean, std))

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from rads_jax.models.convolution import Maps, Precision
-from rads_jax.models.layers import Conv
+from rads_jax.models.layers import Conv, relu
 
 # Blocks in each stage, and whether they are bottlenecks.
 LAYOUTS = {"resnet18": ((2, 2, 2, 2), False), "resnet50": ((3, 4, 6, 3), True)}
@@ -44,12 +44,10 @@ class Block(nn.Module):
             layers = [(self.width, 3, self.stride), (self.width, 3, 1)]
         y = x
         for i, layer in enumerate(layers):
-            y = ConvNorm(*layer, self.precision, name=f"layer{i + 1}")(
-                nn.relu(y) if i else y, train
-            )
+            y = ConvNorm(*layer, self.precision, name=f"layer{i + 1}")(relu(y) if i else y, train)
         if self.stride > 1 or x.shape[-1] != y.shape[-1]:
             x = ConvNorm(y.shape[-1], 1, self.stride, self.precision, name="shortcut")(x, train)
-        return nn.relu(x + y)
+        return relu(x + y)
 
 
 class Stage(nn.Module):
@@ -90,7 +88,7 @@ class ResNet(nn.Module):
 
     def early(self, x: Maps, train: bool = False) -> tuple[Maps, ...]:
         """From images, the outputs of the first two stages."""
-        x = _overlapping_pool(nn.relu(self.stem(x, train)))
+        x = _overlapping_pool(relu(self.stem(x, train)))
         return tuple(x := stage(x, train) for stage in self.stages[:2])
 
     def late(self, x: Maps, train: bool = False) -> tuple[Maps, ...]:

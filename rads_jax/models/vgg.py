@@ -3,7 +3,7 @@
 import flax.linen as nn
 
 from rads_jax.models.convolution import Maps, Precision
-from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD, Conv, halve, standardize
+from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD, Conv, halve, relu, standardize
 
 BLOCK_DEPTHS = {"vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
 _BLOCK_WIDTHS = (1, 2, 4, 8, 8)
@@ -45,7 +45,7 @@ class VGG(nn.Module):
             features = self.width * _BLOCK_WIDTHS[block]
             for name in names:
                 conv = Conv(features, reflect=self.normalised, precision=self.precision, name=name)
-                x = nn.relu(conv(x))
+                x = relu(conv(x))
                 if name == names[0]:
                     outputs.append(x)
         return tuple(outputs)

@@ -29,9 +29,13 @@ def load_config(spec: str, overrides: Mapping[str, str] | None = None) -> Config
     known = names.get("OVERLAYS")
     if overlay and known is not None and overlay not in known:
         raise UsageError(f"Config {name} has no overlay {overlay!r}. It has: {', '.join(known)}.")
-    if "get_config" not in names:
-        raise UsageError(f"{name} defines no get_config(). Add one that returns a ConfigDict.")
-    config = names["get_config"](*[overlay] if overlay else []).lock()
+    try:
+        config = ConfigDict(names["get_config"](*[overlay] if overlay else [])).lock()
+    except Exception as error:  # The file is the user's own code.
+        cause = " ".join(str(error).split())
+        raise UsageError(
+            f"get_config() in {name} failed: {type(error).__name__}: {cause}"
+        ) from error
 
     keys = list(flatten_dict(config.to_dict(), sep="."))
     for key, text in (overrides or {}).items():

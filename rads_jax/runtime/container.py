@@ -74,8 +74,10 @@ def write(path: Path, container: Container) -> None:
     header = container.header | {"format_version": FORMAT_VERSION}
     header["checksum"] = checksum(container.arrays, header)
     metadata = {_HEADER_KEY: json.dumps(header)}
+    tensors = _finite(_flatten(container.arrays), f"What was to be saved as {path}")
+    path.parent.mkdir(parents=True, exist_ok=True)
     with atomic(path) as draft:
-        draft.write_bytes(safetensors.numpy.save(_flatten(container.arrays), metadata))
+        draft.write_bytes(safetensors.numpy.save(tensors, metadata))
 
 
 def read(path: Path) -> Container:
@@ -121,11 +123,10 @@ def read_any(path: Path) -> Container | Tensors:
     )
 
 
-def _finite(tensors: Tensors, path: Path) -> Tensors:
-    """A network can turn NaN weights into plausible logits, so they are stopped here."""
+def _finite(tensors: Tensors, what: Path | str) -> Tensors:
     for name, tensor in tensors.items():
         if not np.isfinite(tensor).all():
-            raise RadsError(f"{path} has NaN or infinity in {name}. Give weights that are finite.")
+            raise RadsError(f"{what} has NaN or infinity in {name}. Give weights that are finite.")
     return tensors
 
 

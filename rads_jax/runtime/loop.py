@@ -108,10 +108,10 @@ def train(
                 log({"step": step} | {name: float(m.compute()) for name, m in averages.items()})
                 state = dataclasses.replace(state, averages=_empty(state.averages))
             if step % checkpoint_every == 0 or step == steps or stopping.is_set():
-                on_checkpoint(step, state.params)
                 checkpoints.save(step, state)
-            if stopping.is_set():
-                raise KeyboardInterrupt
+                if stopping.is_set():
+                    raise KeyboardInterrupt
+                on_checkpoint(step, state.params)
             progress("Training", step, steps)
     return jax.device_get(state.params)
 

@@ -27,13 +27,6 @@ def load_model(
             torchvision or timm ResNet-18 or ResNet-50.
         precision: Of the products: `float32`, `bfloat16`, or `auto` for whichever is faster here.
     """
-    return load_model_and_bank(source, precision)[0]
-
-
-def load_model_and_bank(
-    source: PathLike, precision: PrecisionChoice
-) -> tuple[Classifier, StyleBank | None]:
-    """As `load_model`, with the model's own styles if its file has any."""
     arithmetic = resolve_precision(precision)
     path = model_path(source)
     stored, bank = container.read_any(path), None
@@ -48,12 +41,12 @@ def load_model_and_bank(
         origin, preprocessing = _identify(str(source), path)
         names = _default_names(network.num_classes)
     network = network.clone(precision=arithmetic)
-    return Classifier(jax.device_put(variables), network, names, preprocessing, origin), bank
+    return Classifier(jax.device_put(variables), network, names, preprocessing, origin, bank)
 
 
 def save_model(model: Classifier, path: PathLike, bank: StyleBank | None = None) -> None:
-    """Writes a model file. With a `bank`, that becomes the model's own styles."""
-    packed = pack_model(model)
+    """Writes a model file, with `bank` as the model's own styles, or else those that it has."""
+    packed, bank = pack_model(model), model.bank if bank is None else bank
     container.write(Path(path), packed if bank is None else packed | pack_bank(bank))
 
 

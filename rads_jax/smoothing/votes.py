@@ -19,8 +19,8 @@ from rads_jax.style.views import check_restyling, map_views
 
 Model = Callable[[Maps], Float[Array, "batch classes"]]
 
-# A flat colour varies by a few grey levels once it has been a JPEG.
-_BLANK_RANGE = 3.5 / 255
+# A blank picture may have grain up to the first deviation, and shapes up to the second.
+_GRAIN, _SHAPES = 6 / 255, 0.75 / 255
 
 
 @struct.dataclass
@@ -34,7 +34,7 @@ class Votes:
         mean_probabilities: The softmax, averaged over the views.
         plain_probabilities: The softmax on the image as it is. This does not vote.
         valid: The image was within [0, 1], and the model's output for it was finite.
-        blank: The image is one flat colour, so its views show the styles alone.
+        blank: The image is one flat colour, give or take grain, so its views show the styles alone.
     """
 
     counts: Int[Array, "*batch classes"]
@@ -160,5 +160,11 @@ def _smooth(
         mean_probabilities=views.mean(1),
         plain_probabilities=plain,
         valid=valid,
-        blank=(jnp.ptp(floats, (1, 2)) < _BLANK_RANGE).all(-1),
+        blank=_is_blank(floats),
     )
+
+
+def _is_blank(images: Maps) -> Bool[Array, " batch"]:
+    """Lens caps and empty scans too: grain averages out of a thumbnail, and faint shapes do not."""
+    thumbnails = jax.image.resize(images, (len(images), 14, 14, 3), "linear")
+    return ((images.std((1, 2)) < _GRAIN) & (thumbnails.std((1, 2)) < _SHAPES)).all(-1)

@@ -40,9 +40,8 @@ class Stylizer:
         inputs = decoder_inputs(self.decoder, content, style, strength)
         return fit(self.decoder.bind(self.variables)(*inputs), *content.images.shape[1:3])
 
-    def views(self, image: Array, styles: Style, strength: float | Array) -> Maps:
-        """One image `[height, width, 3]` in each of `styles`, clipped to [0, 1]."""
-        content = self.encoder(image[None])
+    def views(self, content: Encoding, styles: Style, strength: float | Array) -> Maps:
+        """One encoded image in each of `styles`, clipped to [0, 1]."""
 
         def view(style: Style) -> Array:
             decoded = self.decode(content, jax.tree.map(lambda x: x[None], style), strength)

@@ -97,18 +97,25 @@ def map_views(
     at_224 = _CPU_VIEWS if on_cpu() else _ACCELERATOR_VIEWS
     limit = chunk_size or max(1, at_224 * 224**2 // max(224**2, images.shape[1] * images.shape[2]))
 
-    def group(rows: tuple[Maps, Style]) -> Array:
+    def group(rows: tuple[Maps, Style]) -> tuple[Array, Array]:
         plain, own_styles = rows
-        views = jax.vmap(stylizer.views, (0, 0, None))(plain, own_styles, strength)
-        # The plain image goes with its views, so that `function` is compiled once.
-        both = jnp.concatenate([plain[:, None], views], 1)
-        results = map_chunks(function, both.reshape(-1, *plain.shape[1:]), limit)
-        return results.reshape(*both.shape[:2], *results.shape[1:])
+        content = jax.vmap(stylizer.encoder)(plain[:, None])
+
+        def some_styles(chunk: Style) -> tuple[Array, Array]:
+            views = jax.vmap(stylizer.views, (0, 1, None), 1)(content, chunk, strength)
+            # The plain images go with each chunk of views, so that `function` is compiled once.
+            both = jnp.concatenate([plain[None], views])
+            results = map_chunks(function, both.reshape(-1, *plain.shape[1:]), limit)
+            results = results.reshape(*both.shape[:2], *results.shape[1:])
+            return jnp.broadcast_to(results[:1], results[1:].shape), results[1:]
+
+        by_style = jax.tree.map(lambda x: x.swapaxes(0, 1), own_styles)
+        of_plain, of_views = map_chunks(some_styles, by_style, max(1, limit - 1))
+        return of_plain[0], of_views.swapaxes(0, 1)
 
     def on_device(images: Maps, styles: Style) -> tuple[Array, Array]:
         together = 1 if on_cpu() else max(1, limit // (1 + styles[0].mean.shape[1]))
-        results = map_chunks(group, (images, styles), together)
-        return results[:, 0], results[:, 1:]
+        return map_chunks(group, (images, styles), together)
 
     if mesh is None or mesh.size == 1:
         return on_device(images, styles)

@@ -45,6 +45,11 @@ def test_styles_then_stylize_then_inspect(small, stylizer, photos, tmp_path, cap
     assert rads_command(*make) == 2
     bank = rads.load_bank(tmp_path / "bank")
     assert [bank.domain_names[i] for i in bank.domains] == ["photos"] * 4 + ["night"]
+    assert (
+        rads_command("styles", *photos.iterdir(), "--out", tmp_path / "loose", "--size", 32, *small)
+        == 0
+    )
+    assert rads.load_bank(tmp_path / "loose").domain_names == ("files",)
 
     (photos / "empty.jpg").touch()
     out = photos / "restyled"

@@ -38,6 +38,14 @@ def test_results_are_read_only_when_asked_for_by_name(tmp_path):
     assert names(tmp_path / "out") == ["views/b.png"]
 
 
+def test_a_closed_folder_is_an_input_with_an_error(tmp_path, monkeypatch):
+    touch(tmp_path, "a.png", "closed/b.png")
+    monkeypatch.setattr("os.access", lambda path, _: path.name != "closed")  # Root opens any.
+    assert names(tmp_path) == ["a.png", "closed"]
+    with pytest.raises(rads.RadsError, match="could not be listed"):
+        rads.load_image(tmp_path / "closed", rads.Preprocessing())
+
+
 def test_a_missing_or_empty_folder_is_named(tmp_path):
     with pytest.raises(rads.UsageError, match="holds no images"):
         find_images(tmp_path)

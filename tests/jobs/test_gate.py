@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 
 import jax
 import numpy as np
@@ -78,6 +79,60 @@ def test_a_broken_model_gives_errors_not_class_0(gate, photos, model, reason):
     rows = list(gate(model, class_names=["r", "g", "b"]).predict(photos))
     assert [(row.decision, row.label) for row in rows] == [("error", None)] * 6
     assert reason in rows[0].reason
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_nan_deep_inside_a_real_network_is_an_error(photos, precision):
+    model = rads.load_model("timm/resnet18.a1_in1k", precision=precision)
+    stylizer = rads.load_stylizer(precision=precision)
+    for variables, path in [
+        (model.variables, "batch_stats/stages_3/block1/layer1/norm/var"),
+        (model.variables, "params/stages_1/block0/layer1/conv/kernel"),
+        (stylizer.encoder.variables, "params/conv1_2/kernel"),
+        (stylizer.variables, "params/band3/conv0/kernel"),
+    ]:
+        *parents, leaf = path.split("/")
+        layer = functools.reduce(dict.get, parents, variables)
+        good, layer[leaf] = layer[leaf], layer[leaf].at[..., 0].set(-1 if leaf == "var" else np.nan)
+        gate = rads.Gate(
+            model, stylizer=stylizer, num_styles=2, preprocessing=rads.Preprocessing(64)
+        )
+        assert next(gate.predict(photos / "0.png")).decision == "error", path
+        layer[leaf] = good
+    assert next(gate.predict(photos / "0.png")).decision != "error"
+
+
+def test_a_fault_of_the_device_stops_the_run(gate, model, photos, monkeypatch):
+    def lost(*_, **__):
+        raise jax.errors.JaxRuntimeError("INTERNAL: the device is lost")
+
+    monkeypatch.setattr("rads_jax.jobs.gate.smooth", lost)
+    with pytest.raises(rads.RadsError, match="device is lost"):
+        list(gate(model).predict(photos))
+
+
+def test_a_loaded_model_keeps_its_own_styles(gate, saved, bank):
+    assert len(gate(rads.load_model(saved / "model.safetensors"), styles=None).bank) == len(bank)
+
+
+def test_grain_is_blank_and_a_faint_or_small_subject_is_not(stylizer, bank, tmp_path):
+    grain, white = np.random.default_rng(0).normal(size=(224, 224, 3)), np.full((224, 224, 3), 255)
+    speck, stroke = white.copy(), white.copy()
+    speck[100, 100], stroke[60:160, 100] = 0, 0
+    faint = 128 + 0.05 * (tiny.images(1, size=224)[0] - 128.0)
+    for i, pixels in enumerate([6 + 3 * grain, 245 + 4 * grain, speck, stroke, faint]):
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(tmp_path / f"{i}.jpg")
+    gate = rads.Gate(tiny.brightest_channel, bank, stylizer=stylizer, num_styles=1)
+    assert [row.decision for row in gate.predict(tmp_path)] == ["abstain"] * 3 + ["accept"] * 2
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"size": 8}, {"size": (32, 32)}, {"crop": 224}, {"interpolation": "cubic"}, {"std": [1]}],
+)
+def test_wrong_preprocessing_is_named(wrong):
+    with pytest.raises(rads.UsageError, match=f"{next(iter(wrong))} must be"):
+        rads.Preprocessing(**wrong)
 
 
 def test_copies_of_a_style_image_count_once(gate, photos):

@@ -20,6 +20,11 @@ def test_a_file_is_a_config(tmp_path):
     )
     assert load_config(str(tmp_path / "mine.py")).steps == 4
 
+    with (tmp_path / "mine.py").open("a") as file:
+        file.write("def get_config():\n    decoder.get_config().data.drawing_shar = 0\n")
+    with pytest.raises(rads.UsageError, match='Did you mean "drawing_share"'):
+        load_config(str(tmp_path / "mine.py"))
+
 
 @pytest.mark.parametrize(
     ("spec", "overrides", "message"),

@@ -22,7 +22,7 @@ def assert_identical(found, expected):
 
 
 def test_everything_comes_back_as_it_was_saved(saved, model, stylizer, bank):
-    assert_identical(rads.load_model(saved / "model.safetensors"), model)
+    assert_identical(rads.load_model(saved / "model.safetensors"), model.replace(bank=bank))
     assert_identical(rads.load_stylizer(saved / "stylizer.safetensors"), stylizer)
     assert_identical(rads.load_bank(saved / "bank.safetensors"), bank)
     assert_identical(rads.load_bank(saved / "model.safetensors"), bank)
@@ -61,10 +61,16 @@ def test_damage_is_refused_or_changes_nothing(saved, bank, tmp_path):
             assert_identical(rads.load_bank(tmp_path / "bank"), bank)
 
 
-def test_weights_that_are_not_finite_are_refused(bank, tmp_path):
-    rads.save_bank(bank.replace(levels=jax.tree.map(lambda x: x / 0, bank.levels)), tmp_path / "b")
+def test_weights_that_are_not_finite_are_neither_saved_nor_loaded(bank, tmp_path):
+    rads.save_bank(bank, tmp_path / "b")
     with pytest.raises(rads.RadsError, match="NaN or infinity in bank/level"):
-        rads.load_bank(tmp_path / "b")
+        rads.save_bank(
+            bank.replace(levels=jax.tree.map(lambda x: x / 0, bank.levels)), tmp_path / "b"
+        )
+    assert_identical(rads.load_bank(tmp_path / "b"), bank)
+    safetensors.numpy.save_file({"fc.weight": np.array([np.nan])}, tmp_path / "m")
+    with pytest.raises(rads.RadsError, match=r"NaN or infinity in fc\.weight"):
+        rads.load_model(tmp_path / "m")
 
 
 def test_a_newer_format_asks_for_an_upgrade(bank, tmp_path, monkeypatch):
