@@ -48,6 +48,8 @@ def convolve(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Prec
             on_cpu = functools.partial(_shift_and_add, padding=padding)
         elif precision == "bfloat16" and worthwhile:
             on_cpu = functools.partial(_winograd, padding=padding)
+        elif padding == 0:
+            on_cpu = _pad_and_crop
     elif precision == "bfloat16" and kernel.shape[2] >= _PRODUCT_CHANNELS:
         on_cpu = functools.partial(_patches, stride=stride, padding=padding)
     return jax.lax.platform_dependent(
@@ -69,6 +71,11 @@ def _native(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Preci
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
         precision=_exactness(precision),
     ).astype(jnp.float32)
+
+
+def _pad_and_crop(x: Maps, kernel: Kernel) -> Maps:
+    """An unpadded 3x3 convolution. XLA's CPU kernel is twice as fast when it pads."""
+    return _native(x, kernel, 1, 1, "float32")[:, 1:-1, 1:-1]
 
 
 def _patches(x: Maps, kernel: Kernel, stride: int, padding: int) -> Maps:

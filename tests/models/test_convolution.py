@@ -27,7 +27,9 @@ def by_definition(x, kernel, stride, padding):
         ((2, 9, 8, 5), 3, 7, 2, 1, "float32"),
         ((2, 9, 8, 5), 3, 3, 1, 1, "float32"),  # Shifted planes.
         ((2, 9, 8, 5), 3, 3, 1, 0, "float32"),
+        ((2, 9, 8, 5), 3, 7, 1, 0, "float32"),  # Padded and cropped.
         ((2, 9, 8, 5), 1, 7, 1, 0, "bfloat16"),
+        ((2, 9, 8, 64), 3, 7, 2, 1, "bfloat16"),  # Gathered patches.
         ((2, 17, 18, 64), 3, 72, 1, 1, "bfloat16"),  # Winograd.
         ((2, 18, 17, 64), 3, 72, 1, 0, "bfloat16"),
     ],
