@@ -9,7 +9,7 @@ def get_config(overlay: str = "") -> ConfigDict:
     config.job = "decoder"
     config.name = "compact-vgg16"
     config.seed = 0
-    config.steps = 11_000
+    config.steps = 6_000
     config.batch_size = 4  # Pairs of a content image and a style image.
     config.precision = "auto"  # The encoder's, which does most of the work.
     config.log_every = 100
@@ -35,6 +35,7 @@ def get_config(overlay: str = "") -> ConfigDict:
     config.loss.style_weights = (0.1, 0.25, 0.25, 0.25, 0.25)
     config.loss.relative = True
     config.loss.critic_weight = 0.8
+    config.loss.fringe_weight = 6.0
     config.loss.range_weight = 5.0
     config.loss.both_ways = True
 
@@ -67,6 +68,7 @@ OVERLAYS = {
         "loss.style_weights": (0.0, 10.0, 10.0, 10.0, 0.0, 10.0),
         "loss.relative": False,
         "loss.critic_weight": 0.0,
+        "loss.fringe_weight": 0.0,
         "loss.range_weight": 0.0,
         "loss.both_ways": False,
         "optimizer.learning_rate": 1e-4,

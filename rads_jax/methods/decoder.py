@@ -24,6 +24,8 @@ class Objective:
             arbitrary scales do not set the balance. Otherwise use mean squared errors.
         critic_weight: Of the cosine distance between a classifier's late features of the view
             and of the image.
+        fringe_weight: Of pixel-sized colour detail that the view has beyond the image's. Such
+            fringes move an encoder's statistics cheaply, and are no part of any style.
         range_weight: Of the squared excess outside [0, 1]. If it is not 0, views are clipped
             before they are judged, as they are in use.
         both_ways: Also restyle the style images, which doubles the views for the same encoding.
@@ -33,6 +35,7 @@ class Objective:
     style_weights: tuple[float, ...]
     relative: bool
     critic_weight: float
+    fringe_weight: float
     range_weight: float
     both_ways: bool
 
@@ -78,6 +81,8 @@ def decoder_loss(
     terms = {"content": (objective.content_weight, content_error)}
     for level, weight in enumerate(objective.style_weights):
         terms[f"style_{level}"] = (weight, style_errors[level])
+    added = _colour_detail(views) - _colour_detail(before.images)
+    terms["fringe"] = (objective.fringe_weight, jnp.maximum(added, 0).mean())
     terms["range"] = (objective.range_weight, jnp.square(raw - views).mean())
     if critic is not None:
         late = zip(critic.late_features(before.images), critic.late_features(views), strict=True)
@@ -91,6 +96,12 @@ def remaining_distance(before: Style, after: Style, target: Style) -> Array:
     """For each level, the mean distance to the target style as a share of what it was before."""
     levels = zip(before, after, target, strict=True)
     return jnp.stack([distance(a, t).mean() / (distance(b, t).mean() + 1e-6) for b, a, t in levels])
+
+
+def _colour_detail(images: Maps) -> Array:
+    """The size of the chroma's second differences, down and across, at every pixel."""
+    chroma = images - images.mean(-1, keepdims=True)
+    return jnp.concatenate([jnp.abs(jnp.diff(chroma, 2, axis)).ravel() for axis in (1, 2)])
 
 
 def _squared_error(a: Moments, b: Moments) -> Array:

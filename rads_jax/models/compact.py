@@ -5,7 +5,7 @@ gone. This one keeps the picture. At each encoder level it reads what AdaIN woul
 
     AdaIN(f, s) - f = whitened * (std_s - std_f) + (mean_s - mean_f),
 
-and draws one band of a Laplacian pyramid. Bands are enlarged bilinearly, so no checkerboard forms.
+and draws one band of a Laplacian pyramid. All upsampling is bilinear, so no checkerboard forms.
 """
 
 import functools
@@ -18,7 +18,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from rads_jax.models.convolution import Maps, Precision, matmul
-from rads_jax.models.layers import Conv, double, fit, relu
+from rads_jax.models.layers import Conv, fit, relu
 
 Rows = Float[Array, "batch channels"]
 
@@ -26,6 +26,7 @@ Rows = Float[Array, "batch channels"]
 _SCALES = (0.2, 0.6, 2.5, 3.0, 3.0)
 # Keeps the optimiser's first steps small beside the image's range.
 _BAND_GAIN = 0.05
+_NEIGHBOURS = (slice(None, -2), slice(2, None))
 _ZEROS = nn.initializers.zeros
 
 
@@ -69,7 +70,7 @@ class CompactDecoder(nn.Module):
             band = _Band(self.widths[i - 1], depth, self.precision, name=f"band{i}")
             hidden, drawn = band(levels[i], code, hidden)
             bands.append(drawn)
-        change = functools.reduce(_add_enlarged, bands)
+        change = functools.reduce(lambda coarse, fine: fine + _enlarge(coarse, like=fine), bands)
         return images + strength * (change + _Recolour(name="recolour")(levels[0], code))
 
 
@@ -116,7 +117,7 @@ class _Band(nn.Module):
         x += bias[:, None, None]
         if coarser is not None:
             below = Conv(self.width, 1, use_bias=False, precision=self.precision, name="up")
-            x += 0.7 * fit(double(below(coarser)), *x.shape[1:3])
+            x += 0.7 * _enlarge(below(coarser), like=x)
         for i in range(self.depth):
             conv = Conv(self.width, precision=self.precision, name=f"conv{i}")
             x += 0.5 * conv(relu(x))
@@ -149,7 +150,10 @@ def _dense(features: int, name: str, init: nn.initializers.Initializer | None = 
     return nn.Dense(features, kernel_init=init, precision="highest", name=name)
 
 
-def _add_enlarged(coarse: Maps, fine: Maps) -> Maps:
-    batch, height, width, channels = coarse.shape
-    enlarged = jax.image.resize(coarse, (batch, 2 * height, 2 * width, channels), "linear")
-    return fine + fit(enlarged, *fine.shape[1:3])
+def _enlarge(x: Maps, like: Maps) -> Maps:
+    """Bilinear upsampling by two, without the dense products of `jax.image.resize`."""
+    batch, height, width, channels = x.shape
+    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
+    x = jnp.concatenate([3 * x[:, :, 1:-1] + x[:, :, side] for side in _NEIGHBOURS], 3)
+    x = jnp.stack([3 * x[:, 1:-1] + x[:, side] for side in _NEIGHBOURS], 2)
+    return fit(x.reshape(batch, 2 * height, 2 * width, channels) / 16, *like.shape[1:3])

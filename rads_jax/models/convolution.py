@@ -32,8 +32,8 @@ def matmul(x: Float[Array, "*b i"], w: Float[Array, "i o"], precision: Precision
     return product.reshape(*x.shape[:-1], w.shape[-1])
 
 
-# Compiled so that layers of one shape are traced once.
-@jax.jit(static_argnums=(2, 3, 4))
+# Layers of one shape are traced once. Unless inlined, their gradients miss the fast CPU kernels.
+@jax.jit(static_argnums=(2, 3, 4), inline=True)
 def convolve(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Precision) -> Maps:
     """Cross-correlates `x`, padded with `padding` zeros on every side, with a square kernel."""
     if kernel.shape[0] == 1:

@@ -9,7 +9,15 @@ from rads_jax.models.huang import HuangDecoder
 from tests import tiny
 
 CONTENT, STYLE = (tiny.images(2, seed) / np.float32(255) for seed in (0, 1))
-PAPER = Objective(1.0, (0, 10, 10, 10, 10), False, critic_weight=0, range_weight=0, both_ways=False)
+PAPER = Objective(
+    1.0,
+    (0, 10, 10, 10, 10),
+    False,
+    critic_weight=0,
+    fringe_weight=0,
+    range_weight=0,
+    both_ways=False,
+)
 loss_of = jax.jit(decoder_loss, static_argnums=0)
 
 
@@ -48,7 +56,9 @@ def test_a_decoder_that_changes_nothing_moves_no_style_and_loses_no_content(styl
     loss, terms = loss_of(objective, idle, idle.encoder, model, CONTENT, STYLE)
     assert [terms[f"style_{level}"] for level in range(5)] == pytest.approx([1] * 5, abs=1e-4)
     assert terms["critic"] == pytest.approx(0, abs=1e-5)
+    assert terms["fringe"] == pytest.approx(0, abs=1e-7)
     assert loss == pytest.approx(40, abs=1e-2)
 
     _, terms = loss_of(objective, stylizer, idle.encoder, model, CONTENT, STYLE)
     assert terms["critic"] > 1e-4
+    assert terms["fringe"] > 1e-4

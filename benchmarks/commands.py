@@ -1,0 +1,42 @@
+"""Times whole commands, from process start to exit.
+
+python -m benchmarks.commands IMAGES
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+from rads_jax.data.folders import find_images
+
+
+def main(images: str) -> None:
+    """Prints a Markdown table. The weights must already be downloaded."""
+    paths = find_images(images).paths
+    runs = {
+        "`--help`": ["--help"],
+        "`predict`, 1 image, compiling": ["predict", paths[0]],
+        "`predict`, 1 image": ["predict", paths[0]],
+        f"`predict`, {len(paths)} images": ["predict", images],
+        f"`styles`, {len(paths)} images, compiling": ["styles", images],
+        f"`stylize`, {len(paths)} images, compiling": ["stylize", images],
+    }
+    print("| Command | Seconds | Peak GB |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/compiled"}
+        for i, (name, arguments) in enumerate(runs.items()):
+            command = [sys.executable, "-m", "rads_jax", *arguments, "--out", f"{scratch}/{i}"]
+            start = time.perf_counter()
+            process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+            _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                raise SystemExit(f"{name} failed.")
+            print(
+                f"| {name} | {time.perf_counter() - start:.2f} | {usage.ru_maxrss * 1024 / 1e9:.2f} |"
+            )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
