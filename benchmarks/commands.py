@@ -33,9 +33,8 @@ def main(images: str) -> None:
             _, status, usage = os.wait4(process.pid, 0)
             if status:
                 raise SystemExit(f"{name} failed.")
-            print(
-                f"| {name} | {time.perf_counter() - start:.2f} | {usage.ru_maxrss * 1024 / 1e9:.2f} |"
-            )
+            seconds, gigabytes = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+            print(f"| {name} | {seconds:.2f} | {gigabytes:.2f} |")
 
 
 if __name__ == "__main__":
