@@ -73,6 +73,25 @@ def classifier(typical=None):
     return model
 
 
+def stripes(label, rng, size=SIZE):
+    """Stripes that run down, across or both ways by class, in colours that say nothing of it."""
+    wave = np.sin(np.arange(size) * rng.uniform(0.6, 0.9) + rng.uniform(0, 6))
+    pattern = [wave[None], wave[:, None], wave[None] * wave[:, None]][label]
+    pixels = rng.uniform(0.35, 0.65, 3) + 0.3 * pattern[..., None] + np.zeros((size, size, 3))
+    return (255 * pixels).astype(np.uint8)
+
+
+def labelled(root, domains=("",), classes=("across", "down", "grid"), count=10):
+    """Writes `root/domain/class/<i>.png`, and returns `root`."""
+    rng = np.random.default_rng(0)
+    for domain in domains:
+        for label, name in enumerate(classes):
+            (root / domain / name).mkdir(parents=True)
+            for i in range(count):
+                Image.fromarray(stripes(label % 3, rng)).save(root / domain / name / f"{i}.png")
+    return root
+
+
 def brightest_channel(views):
     """A model that compiles at once, and whose vote depends on the style."""
     return 20 * views.mean((1, 2))

@@ -26,6 +26,13 @@ def _share(text: str) -> float:
     raise argparse.ArgumentTypeError(f"must be a number from 0 to 1, such as 0.6, not {text}")
 
 
+def _process(text: str) -> tuple[int, int]:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
+        raise argparse.ArgumentTypeError(f"must be like 0/4, counting from 0, not {text}")
+    return int(index), int(count)
+
+
 # An option that is left out is not passed on, so each default lives in its job alone.
 _SHARED: dict[str, dict[str, Any]] = {
     "--model": {
@@ -79,8 +86,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=rads_jax.__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, *shared: str) -> Callable[..., object]:
-        sub = commands.add_parser(
+    def command(name: str, summary: str, *shared: str, among: Any = commands) -> Callable[..., Any]:
+        sub = among.add_parser(
             name,
             help=summary,
             description=summary,
@@ -133,9 +140,22 @@ def _parser() -> argparse.ArgumentParser:
     add("source", metavar="MODEL", help="a file or a name")
     add("--arrays", action="store_true", help="also list every array")
 
+    data = commands.add_parser("data", help="Make data sets.")
+    summary = "Make a TFDS data set from labelled images."
+    add = command("prepare", summary, among=data.add_subparsers(required=True, metavar="COMMAND"))
+    add("source", metavar="FOLDER_OR_ARCHIVE", help="class folders, or domains of class folders")
+    add("--out", metavar="DIR", required=True, help="a new or empty folder")
+    add("--benchmark", metavar="NAME", help="pacs, vlcs, office_home, office31 or visda")
+    add("--layout", choices=("auto", "classes", "domains"), help="what the top folders are")
+    add("--lists", metavar="DIR", help="PACS's official lists, for the validation split")
+    add("--shrink", type=_whole(32, 8192), metavar="PIXELS", help="the longest short side to keep")
+
     add = command("train", "Train from a config. Change its values with --config.key=value.")
     add("--config", metavar="NAME[:OVERLAY]", required=True, help="a shipped name or a file")
     add("--workdir", metavar="DIR", required=True, help=_FOLDER)
+    add("--distributed", action="store_true", help="join the other hosts of a TPU pod or Slurm job")
+    add("--coordinator", metavar="HOST:PORT", help="elsewhere: where process 0 listens")
+    add("--process", type=_process, metavar="I/N", help="with --coordinator: which process this is")
 
     add = command("check-stylizer", "Measure content kept and style moved.", "--model", *_RESTYLING)
     add("images", metavar="IMAGES", help="a folder with labels.csv: file, class_index")

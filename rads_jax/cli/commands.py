@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rads_jax.runtime.progress import Progress
+from rads_jax.runtime.progress import Progress, silent
 
 if TYPE_CHECKING:
     from rads_jax.jobs.table_runs import Summary
@@ -58,13 +58,52 @@ def _inspect(progress: Progress, **options: Any) -> Result:
     return f"{json.dumps(header, indent=2, ensure_ascii=False)}\n{table}".rstrip(), _DONE
 
 
-def _train(progress: Progress, config: str, workdir: str, overrides: dict[str, str]) -> Result:
+def _train(
+    progress: Progress,
+    config: str,
+    workdir: str,
+    overrides: dict[str, str],
+    distributed: bool = False,
+    **addresses: Any,
+) -> Result:
+    from rads_jax.runtime import hosts
     from rads_jax.runtime.configs import load_config
 
     resolved = load_config(config, overrides)  # A misspelt key should not wait for Orbax to import.
+    if distributed or addresses:
+        hosts.join(**addresses)
     from rads_jax.jobs.train import train
 
-    return f"Wrote {train(resolved, workdir, progress=progress)}.", _DONE
+    trained = train(resolved, workdir, progress=progress if hosts.is_lead() else silent)
+    if not hosts.is_lead():
+        return "Done. Process 0 has the results.", _DONE
+    return "\n".join([*_accuracies(trained.results), f"Wrote {trained.model}."]), _DONE
+
+
+def _accuracies(results: dict[str, Any]) -> list[str]:
+    if not results:
+        return []
+    rows = [("source validation", results["validation"]), *results["targets"]["domains"].items()]
+    if len(rows) > 2:
+        rows.append(("targets, pooled", results["targets"]["pooled"]))
+    lines = [
+        f"  {name:20}{row['accuracy']:.3f} of {row['images']:,} images"
+        for name, row in rows
+        if row["images"]
+    ]
+    if left_out := results["targets"]["pooled"]["of_other_classes"]:
+        lines.append(f"Target images left out for being of other classes: {left_out:,}.")
+    heading = [f"Plain accuracy at step {results['step']:,}:"] if lines else []
+    return [*results["notes"], *heading, *lines]
+
+
+def _prepare(progress: Progress, **options: Any) -> Result:
+    from rads_jax.jobs.prepare import prepare
+
+    done = prepare(progress=progress, **options)
+    counts = ", ".join(f"{count:,} images in {name}" for name, count in done.domains.items())
+    summary = f"Wrote {options['out']}: {len(done.class_names)} classes; {counts}."
+    return "\n".join([*done.notes, summary]), _DONE
 
 
 def _check_stylizer(progress: Progress, **options: Any) -> Result:
@@ -102,6 +141,7 @@ COMMANDS: dict[str, Callable[..., Result]] = {
     "stylize": _stylize,
     "styles": _styles,
     "inspect": _inspect,
+    "data": _prepare,
     "train": _train,
     "check-stylizer": _check_stylizer,
     "import-adain": _import_adain,

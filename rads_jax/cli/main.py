@@ -56,7 +56,10 @@ def _progress_bars() -> Iterator[Progress]:
     console = rich.console.Console(stderr=True)
     columns = (*rich.progress.Progress.get_default_columns(), rich.progress.MofNCompleteColumn())
     tasks: dict[str, rich.progress.TaskID] = {}
-    with rich.progress.Progress(*columns, console=console, disable=not console.is_terminal) as bars:
+    # Time left is judged over ten minutes, because a training step can take many seconds.
+    with rich.progress.Progress(
+        *columns, console=console, disable=not console.is_terminal, speed_estimate_period=600
+    ) as bars:
 
         def show(task: str, done: int, total: int) -> None:
             if task not in tasks:

@@ -2,9 +2,10 @@
 
 import collections
 import contextlib
+import dataclasses
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from rads_jax.errors import RadsError
 from rads_jax.models.classifier import Preprocessing
 from rads_jax.runtime.files import PathLike
+from rads_jax.runtime.progress import Progress
 
 MAX_PIXELS = 120_000_000
 
@@ -22,25 +24,40 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "JPEG2000", "PP
 _WORKERS = min(8, os.cpu_count() or 1)
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Packed:
+    """An image file that is kept inside a data set."""
+
+    name: str
+    read_bytes: Callable[[], bytes]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+ImageFile = Path | Packed
+
+
 class ImageError(RadsError):
     """A file could not be read as a picture."""
 
-    def __init__(self, path: Path, reason: str) -> None:
+    def __init__(self, path: ImageFile, reason: str) -> None:
         super().__init__(f"{path}: {reason}")
         self.path, self.reason = path, reason
 
 
-def load_image(path: PathLike, preprocessing: Preprocessing) -> np.ndarray:
+def load_image(path: PathLike | Packed, preprocessing: Preprocessing) -> np.ndarray:
     """The picture in `path`, resized for a model: uint8 `[size, size, 3]`."""
-    return resize(open_picture(Path(path), preprocessing.size), preprocessing)
+    file = path if isinstance(path, Packed) else Path(path)
+    return resize(open_picture(file, preprocessing.size), preprocessing)
 
 
 def load_images(
-    paths: Iterable[Path], preprocessing: Preprocessing, ahead: int = 32
+    paths: Iterable[ImageFile], preprocessing: Preprocessing, ahead: int = 32
 ) -> Iterator[np.ndarray | ImageError]:
     """Each file's pixels or its error, in order, decoded on threads at most `ahead` in advance."""
 
-    def attempt(path: Path) -> np.ndarray | ImageError:
+    def attempt(path: ImageFile) -> np.ndarray | ImageError:
         try:
             return load_image(path, preprocessing)
         except ImageError as error:
@@ -59,7 +76,9 @@ def load_images(
         pool.shutdown(cancel_futures=True)
 
 
-def require_images(paths: Iterable[Path], preprocessing: Preprocessing) -> Iterator[np.ndarray]:
+def require_images(
+    paths: Iterable[ImageFile], preprocessing: Preprocessing
+) -> Iterator[np.ndarray]:
     """As `load_images`, for work that needs every file: at the end, it names those that failed."""
     errors = []
     for loaded in load_images(paths, preprocessing):
@@ -75,14 +94,16 @@ def require_images(paths: Iterable[Path], preprocessing: Preprocessing) -> Itera
         raise RadsError("\n  ".join(map(str, lines)))
 
 
-def open_picture(path: Path, size: int) -> Image.Image:
+def check_readable(paths: Sequence[ImageFile], task: str, progress: Progress) -> None:
+    """Reads every file, so that a bad one is named now and not hours into training."""
+    for done, _ in enumerate(require_images(paths, Preprocessing(size=16)), 1):
+        progress(task, done, len(paths))
+
+
+def open_picture(path: ImageFile, size: int) -> Image.Image:
     """The first frame of `path`: upright, sRGB, over white. It will be shrunk to about `size`."""
     try:
-        if path.is_dir():
-            raise ImageError(path, "a folder, whose images could not be listed")
-        if path.stat().st_size == 0 or not path.is_file():
-            raise ImageError(path, "the file is empty" if path.is_file() else "not a regular file")
-        with Image.open(path, formats=_FORMATS) as image:
+        with Image.open(_source(path), formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             # JPEG decodes faster at a fraction of its size. Twice the need keeps the filter's look.
@@ -105,6 +126,16 @@ def resize(picture: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
         box = (left, top, left + side, top + side)
     resample = Image.Resampling[preprocessing.interpolation.upper()]
     return np.asarray(picture.resize((preprocessing.size, preprocessing.size), resample, box))
+
+
+def _source(path: ImageFile) -> Path | io.BytesIO:
+    if isinstance(path, Packed):
+        return io.BytesIO(path.read_bytes())
+    if path.is_dir():
+        raise ImageError(path, "a folder, whose images could not be listed")
+    if path.stat().st_size == 0 or not path.is_file():
+        raise ImageError(path, "the file is empty" if path.is_file() else "not a regular file")
+    return path
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
@@ -143,11 +174,11 @@ def _as_8_bit(image: Image.Image) -> Image.Image:
     return grey
 
 
-def _explain(path: Path, error: Exception) -> str:
+def _explain(path: ImageFile, error: Exception) -> str:
     if isinstance(error, Image.DecompressionBombError):
         return f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; shrink it"
     if isinstance(error, UnidentifiedImageError):
-        if path.suffix.lower() in (".heic", ".heif"):
+        if path.name.lower().endswith((".heic", ".heif")):
             return "there is no HEIC decoder; convert it to JPEG"
         return f"not an image in a format that can be read ({', '.join(_FORMATS)})"
     if isinstance(error, OSError) and error.strerror:

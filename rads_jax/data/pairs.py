@@ -8,26 +8,27 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from rads_jax.data.images import open_picture
+from rads_jax.data.streams import own_batches
 
 
 def pair_batches(
     photos: Sequence[Path],
     paintings: Sequence[Path],
     start: int,
-    *,
     batch_size: int,
+    *,
     size: int,
     crop: tuple[float, float],
     photo_style_share: float,
     drawing_share: float,
     seed: int,
 ) -> Iterator[dict[str, np.ndarray]]:
-    """Endless `content` and `style` batches, uint8 `[batch_size, size, size, 3]`, from `start` on.
+    """This process's rows of endless `content` and `style` batches, uint8 `[rows, size, size, 3]`.
 
     Args:
         photos: The content.
         paintings: The styles.
-        start: The first step. A step's batch does not depend on where the run began.
+        start: The first batch's index. A batch does not depend on where the run began.
         batch_size: Pairs in a batch.
         size: The side of each image.
         crop: The least and greatest side of a crop, as shares of a picture's shorter side.
@@ -47,8 +48,7 @@ def pair_batches(
         return {"content": prepare(photo, rng), "style": prepare(style, rng)}
 
     pairs = grain.MapDataset.source(photos).seed(seed).shuffle().repeat().random_map(pair)
-    options = grain.ReadOptions(num_threads=2, prefetch_buffer_size=4)
-    return iter(pairs.batch(batch_size)[start:].to_iter_dataset(options))
+    return own_batches(pairs, start, batch_size)
 
 
 def _random_crop(

@@ -1,7 +1,8 @@
-"""Small text files that users write: labels and class names."""
+"""Small text files that users write: labels, class names and split lists."""
 
 import csv
-from pathlib import Path
+import re
+from pathlib import Path, PureWindowsPath
 
 from rads_jax.errors import UsageError
 
@@ -44,6 +45,12 @@ def read_class_names(path: Path) -> tuple[str, ...]:
             raise UsageError(f"{path}, line {number}: expected one class name, not {cells}.")
     names = tuple(name for _, cells in rows for name in cells)
     return names[1:] if names and names[0].lower() == "class_name" else names
+
+
+def read_split_list(path: Path) -> list[tuple[str, ...]]:
+    """The parts of each path in lines like `cartoon/dog/pic_056.jpg 1`. Its number is not used."""
+    names = (re.sub(r"[\s,;]+\d+$", "", line.strip()) for line in _lines(path))
+    return [PureWindowsPath(name).parts for name in names if name.strip(",;")]
 
 
 def _lines(path: Path) -> list[str]:

@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 
 from rads_jax.data.batches import map_images
 from rads_jax.data.folders import find_images
-from rads_jax.data.images import ImageError
+from rads_jax.data.images import ImageError, ImageFile
 from rads_jax.data.tables import read_class_names
 from rads_jax.errors import RadsError, UsageError
 from rads_jax.jobs.styles import resolve_styles
@@ -31,7 +31,7 @@ from rads_jax.runtime.parallel import (
 from rads_jax.runtime.progress import Progress, silent
 from rads_jax.runtime.style_files import load_stylizer
 from rads_jax.smoothing.decisions import Decision, Outcome, decide
-from rads_jax.smoothing.votes import Model, Votes, as_pytree, check_num_styles, smooth
+from rads_jax.smoothing.votes import Model, Votes, as_pytree, smooth
 from rads_jax.style.bank import StyleBank
 from rads_jax.style.stylizer import Stylizer
 from rads_jax.style.views import check_share
@@ -121,7 +121,7 @@ class Gate:
 
         styles = _own_styles(model) if styles is None else styles
         self.bank = resolve_styles(styles, stylizer, self.preprocessing.size, progress)
-        check_num_styles(num_styles, self.bank)
+        self.bank.check_count(num_styles)
 
     def predict(self, paths: PathLike | Iterable[PathLike]) -> Iterator[Prediction]:
         """One `Prediction` for each file, or each image in a folder, in order, as they finish."""
@@ -182,7 +182,7 @@ class Gate:
         )
 
 
-def _failure(path: Path, reason: str) -> Prediction:
+def _failure(path: ImageFile, reason: str) -> Prediction:
     return Prediction(str(path), str(Outcome.ERROR), reason=reason)
 
 

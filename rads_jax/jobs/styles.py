@@ -1,14 +1,14 @@
 """`rads styles`: a style bank from folders of source images."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jax
 import numpy as np
 
 from rads_jax.data.folders import find_images, is_image_name
-from rads_jax.data.images import require_images
+from rads_jax.data.images import ImageFile, require_images
 from rads_jax.errors import UsageError
 from rads_jax.models.classifier import Preprocessing
 from rads_jax.runtime import shipped
@@ -57,7 +57,7 @@ def resolve_styles(
 def bank_from_files(
     stylizer: Stylizer, domains: Sequence[PathLike], size: int, max_styles: int, progress: Progress
 ) -> StyleBank:
-    """Measures a fixed sample of at most `max_styles` images in each domain, and each only once."""
+    """The bank of folders, each a domain, and of loose files."""
     sources: dict[str, list[Path]] = {}
     folders = [Path(domain).resolve() for domain in domains if Path(domain).is_dir()]
     if len({folder.name for folder in folders}) < len(folders):
@@ -66,6 +66,17 @@ def bank_from_files(
         # Loose files share one domain, which keeps their names out of the bank.
         name = Path(domain).resolve().name if Path(domain).is_dir() else "files"
         sources.setdefault(name, []).extend(find_images(domain).paths)
+    return sample_bank(stylizer, sources, size, max_styles, progress)
+
+
+def sample_bank(
+    stylizer: Stylizer,
+    sources: Mapping[str, Sequence[ImageFile]],
+    size: int,
+    max_styles: int,
+    progress: Progress,
+) -> StyleBank:
+    """Measures a fixed sample of at most `max_styles` images in each domain, and each only once."""
     chosen = []
     for name, paths in sources.items():
         sample = np.random.default_rng(0).permutation(len(paths))[:max_styles]

@@ -9,7 +9,7 @@ import numpy as np
 
 from rads_jax.data.batches import map_images
 from rads_jax.data.folders import find_images
-from rads_jax.data.images import ImageError
+from rads_jax.data.images import ImageError, ImageFile
 from rads_jax.jobs.styles import resolve_styles
 from rads_jax.jobs.table_runs import Summary, fill_table, restyling_record
 from rads_jax.models.classifier import Preprocessing
@@ -22,7 +22,6 @@ from rads_jax.runtime.parallel import batch_mesh, parallel, replicate
 from rads_jax.runtime.progress import Progress, silent
 from rads_jax.runtime.style_files import load_stylizer
 from rads_jax.smoothing.selection import draw_styles
-from rads_jax.smoothing.votes import check_num_styles
 from rads_jax.style.views import check_share, stylize
 
 COLUMNS = ("path", "status", "views", "styles", "reason")
@@ -49,7 +48,7 @@ def stylize_files(
     restyler = load_stylizer(stylizer, precision=precision)
     bank = resolve_styles(styles, restyler, size, progress)
     count = min(10, len(bank)) if num_styles is None else num_styles
-    check_num_styles(count, bank)
+    bank.check_count(count)
     settings = restyling_record(restyler, bank, count, style_strength, seed)
     # One image at a time with its styles spread: saving the PNGs is the slower half anyway.
     restyler, spread = replicate(restyler, batch_mesh(1)), parallel(stylize)
@@ -78,5 +77,5 @@ def stylize_files(
     return fill_table(folder / "views.csv", COLUMNS, listing, settings, rows_for, progress)
 
 
-def _failure(path: Path, reason: str) -> dict[str, Any]:
+def _failure(path: ImageFile, reason: str) -> dict[str, Any]:
     return dict(zip(COLUMNS, (str(path), "error", "", [], reason), strict=True))

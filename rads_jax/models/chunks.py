@@ -7,10 +7,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+_CACHED_PIXELS = 300**2
+
 
 def on_cpu() -> bool:
     """Whether small chunks pay: a CPU wants its cache, and an accelerator wants large batches."""
     return jax.default_backend() == "cpu"
+
+
+def cached_rows(images: Any) -> int:
+    """How many of `images` to take through a network's first layers together."""
+    batch, height, width, _ = images.shape
+    return max(1, _CACHED_PIXELS // (height * width)) if on_cpu() else batch
 
 
 def pad_rows(array: Any, multiple: int, axis: int = 0) -> Any:

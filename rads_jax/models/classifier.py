@@ -8,13 +8,11 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from rads_jax.errors import UsageError
-from rads_jax.models.chunks import map_chunks, on_cpu
+from rads_jax.models.chunks import cached_rows, map_chunks
 from rads_jax.models.convolution import Maps
 from rads_jax.models.inputs import Images, as_floats, check_images
 from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD, standardize
 from rads_jax.models.resnet import ResNet
-
-_CACHED_PIXELS = 300**2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,14 +74,13 @@ class Classifier:
     def late_features(self, images: Images) -> tuple[Maps, ...]:
         """The outputs of the network's last two stages."""
         x = standardize(as_floats(images), self.preprocessing.mean, self.preprocessing.std)
-        # Early stages have large maps and few weights, and late ones the reverse. On a CPU the
-        # first stay in cache an image at a time, and the second share their weights in a batch.
-        limit = max(1, _CACHED_PIXELS // (x.shape[1] * x.shape[2])) if on_cpu() else len(x)
 
         def early(chunk: Maps) -> Maps:
             return self.network.bind(self.variables).early(chunk)[-1]
 
-        return self.network.bind(self.variables).late(map_chunks(early, x, limit))
+        # Early stages have large maps and few weights, and late ones the reverse. On a CPU the
+        # first stay in cache an image at a time, and the second share their weights in a batch.
+        return self.network.bind(self.variables).late(map_chunks(early, x, cached_rows(x)))
 
     @jax.jit
     def _logits(self, images: Images) -> Array:

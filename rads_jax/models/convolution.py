@@ -39,7 +39,7 @@ def convolve(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Prec
     if kernel.shape[0] == 1:
         return matmul(x[:, ::stride, ::stride], kernel[0, 0], precision)
     native = functools.partial(_native, stride=stride, padding=padding)
-    on_cpu = functools.partial(native, precision="float32")
+    on_cpu: Callable[[Maps, Kernel], Maps] = functools.partial(native, precision="float32")
     if stride == 1 and kernel.shape[0] == 3:
         # Not by batch size, which would round an image differently alone and in company.
         large = x.shape[1] * x.shape[2] >= _WINOGRAD_POSITIONS

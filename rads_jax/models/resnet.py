@@ -9,6 +9,9 @@ from rads_jax.models.layers import Conv, relu
 
 # Blocks in each stage, and whether they are bottlenecks.
 LAYOUTS = {"resnet18": ((2, 2, 2, 2), False), "resnet50": ((3, 4, 6, 3), True)}
+# The top-level names of each stage's variables. The stem counts as part of the first.
+STAGE_PARTS = (("stem", "stages_0"), ("stages_1",), ("stages_2",), ("stages_3",))
+EARLY_PARTS = (*STAGE_PARTS[0], *STAGE_PARTS[1])
 
 
 class ConvNorm(nn.Module):
@@ -86,14 +89,19 @@ class ResNet(nn.Module):
         ]
         self.head = nn.Dense(self.num_classes, precision="highest")
 
+    def stage(self, index: int, x: Maps, train: bool = False) -> Maps:
+        """One of the four stages. The first takes images, through the stem."""
+        if index == 0:
+            x = _overlapping_pool(relu(self.stem(x, train)))
+        return self.stages[index](x, train)
+
     def early(self, x: Maps, train: bool = False) -> tuple[Maps, ...]:
         """From images, the outputs of the first two stages."""
-        x = _overlapping_pool(relu(self.stem(x, train)))
-        return tuple(x := stage(x, train) for stage in self.stages[:2])
+        return tuple(x := self.stage(index, x, train) for index in (0, 1))
 
     def late(self, x: Maps, train: bool = False) -> tuple[Maps, ...]:
         """From the second stage's output, those of the last two."""
-        return tuple(x := stage(x, train) for stage in self.stages[2:])
+        return tuple(x := self.stage(index, x, train) for index in (2, 3))
 
     def classify(self, x: Maps) -> Float[Array, "batch classes"]:
         """From the last stage's output, the logits."""

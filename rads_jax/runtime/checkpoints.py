@@ -1,4 +1,4 @@
-"""Training state on disk, through Orbax."""
+"""Training state on disk, through Orbax. It is saved from the host, so it fits any devices."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 from orbax.checkpoint import v1 as ocp
 
 State = TypeVar("State")
@@ -18,26 +19,27 @@ class Checkpoints:
         self._checkpointer = checkpointer
 
     def restore(self, fresh: State) -> State:
-        """The latest state, laid out on the devices as `fresh` is; `fresh` if there is none."""
+        """The latest state, as NumPy arrays in the structure of `fresh`, or else `fresh`."""
         if self._checkpointer.latest is None:
             return fresh
-        abstract = jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding), fresh
-        )
-        return self._checkpointer.load(None, abstract)
+        return self._checkpointer.load(None, jax.tree.map(np.asarray, fresh))
 
     def save(self, step: int, state: Any) -> None:
         """Saves `state`, unless `step` is saved already."""
         latest = self._checkpointer.latest
         if latest is None or latest.step < step:
-            self._checkpointer.save(step, state, force=True)
+            self._checkpointer.save(step, jax.tree.map(np.asarray, state), force=True)
 
 
 @contextlib.contextmanager
 def open_checkpoints(folder: Path) -> Iterator[Checkpoints]:
-    """Opens `folder`, and clears any checkpoint that a crash left unfinished."""
+    """Opens `folder` in the lead process, and clears any checkpoint a crash left unfinished."""
+    context = ocp.Context()
+    if jax.process_count() > 1:
+        context.multiprocessing.active_processes = {0}
     with ocp.training.Checkpointer(
         folder.resolve(),
+        context=context,
         preservation_policy=ocp.training.preservation_policies.LatestN(2),
         cleanup_tmp_directories=True,
     ) as checkpointer:

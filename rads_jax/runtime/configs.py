@@ -46,8 +46,18 @@ def load_config(spec: str, overrides: Mapping[str, str] | None = None) -> Config
     return config
 
 
+def check_rules(
+    values: Mapping[str, Any], rules: Mapping[str, tuple[Any, str]], prefix: str = ""
+) -> None:
+    """Raises `UsageError` for the first key whose rule, `(holds, what is wanted)`, is broken."""
+    for key, (holds, wanted) in rules.items():
+        if not holds:
+            raise UsageError(f"--config.{prefix}{key} must be {wanted}, not {values[key]!r}.")
+
+
 def _module(name: str) -> Mapping[str, Any]:
-    shipped = [m.name for m in pkgutil.iter_modules(importlib.import_module(_PACKAGE).__path__)]
+    modules = pkgutil.iter_modules(importlib.import_module(_PACKAGE).__path__)
+    shipped = [module.name for module in modules if not module.name.startswith("_")]
     if name in shipped:
         return vars(importlib.import_module(f"{_PACKAGE}.{name}"))
     if not Path(name).is_file():

@@ -53,6 +53,6 @@ def mesh(**sizes: int) -> Mesh:
     )
 
 
-def sharding(over: Mesh, *axes: str) -> NamedSharding:
+def sharding(over: Mesh, *axes: str | None) -> NamedSharding:
     """Splits an array's leading dimensions along `axes`; with none, copies it to every device."""
     return NamedSharding(over, PartitionSpec(*axes))

@@ -31,6 +31,12 @@ def atomic(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def write_json(path: Path, value: Any) -> None:
+    """Saves `value`, whole or not at all."""
+    with atomic(path) as draft:
+        draft.write_text(json.dumps(value, indent=2) + "\n")
+
+
 def check_new_file(path: Path) -> None:
     """Makes sure, before any computing, that `path` is free and can be written."""
     if os.path.lexists(path):
@@ -73,12 +79,11 @@ def claim(folder: Path, settings: Mapping[str, Any]) -> Iterator[None]:
             f"Another process is writing to {folder}. Wait for it, or choose another folder."
         ) from None
     try:
-        text = json.dumps({"format_version": RUN_FORMAT_VERSION, **settings}, indent=2) + "\n"
+        versioned = {"format_version": RUN_FORMAT_VERSION, **settings}
         if record.exists():
-            _check_same_run(record, json.loads(text))
+            _check_same_run(record, json.loads(json.dumps(versioned)))
         else:
-            with atomic(record) as draft:
-                draft.write_text(text)
+            write_json(record, versioned)
         yield
     finally:
         lock.release()

@@ -2,150 +2,159 @@
 
 import contextlib
 import dataclasses
-import functools
-import itertools
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-import optax
-from clu import metrics
-from flax import struct
-from jaxtyping import Array, PRNGKeyArray
+import numpy as np
 
 from rads_jax.errors import RadsError, UsageError
-from rads_jax.runtime import devices
+from rads_jax.runtime import devices, hosts
 from rads_jax.runtime.checkpoints import open_checkpoints
-from rads_jax.runtime.files import append_journal, read_journal
+from rads_jax.runtime.logs import open_log
 from rads_jax.runtime.progress import Progress, silent
+from rads_jax.runtime.step import Plan, State, Task, Weights, compile_step, initial_state
 
-# (params, frozen, batch, key) -> (loss, other scalars to log)
-Loss = Callable[[Any, Any, Any, PRNGKeyArray], tuple[Array, Mapping[str, Array]]]
-
-
-@dataclasses.dataclass(frozen=True)
-class Task:
-    """What to train.
-
-    Attributes:
-        loss: A pure function of `(params, frozen, batch, key)`.
-        params: The initial values of what is learnt.
-        frozen: Arrays that the loss reads and training leaves alone.
-        optimizer: The gradient rule.
-        batches: Gives the batches from a step on, and always the same batch for a step.
-    """
-
-    loss: Loss
-    params: Any
-    frozen: Any
-    optimizer: optax.GradientTransformation
-    batches: Callable[[int], Iterable[Any]]
+# Asking other processes whether to stop waits for the devices, so it is not done at every step.
+_ASK_EVERY = 10
 
 
-@struct.dataclass
-class State:
-    """All that a resumed run needs, including the averages since the last log line."""
+class Chosen(NamedTuple):
+    """The checkpoint that a run ends with, and its validation score, which is -inf without one."""
 
-    step: Array
-    params: Any
-    optimizer: optax.OptState
-    averages: dict[str, metrics.Average]
+    step: np.ndarray
+    score: np.ndarray
+    weights: Weights | None
 
 
 def train(
     task: Task,
+    plan: Plan,
     workdir: Path,
     *,
-    steps: int,
-    seed: int,
-    log_every: int,
-    checkpoint_every: int,
-    on_checkpoint: Callable[[int, Any], None] = lambda step, params: None,
+    on_checkpoint: Callable[[int, Weights], None] = lambda step, weights: None,
     progress: Progress = silent,
-) -> Any:
-    """Trains to `steps` from the latest checkpoint in `workdir`, and returns the parameters.
+) -> tuple[Weights, Chosen]:
+    """Trains from the latest checkpoint in `workdir`, and returns the weights and whose they are.
+
+    Every process calls it. Only the lead uses `workdir` and calls `on_checkpoint`.
 
     Raises:
         RadsError: The loss or its gradient stopped being finite.
         KeyboardInterrupt: SIGINT or SIGTERM arrived. Like the above, it follows a checkpoint.
     """
-    mesh = devices.mesh(batch=jax.local_device_count())
-    copied, split = devices.sharding(mesh), devices.sharding(mesh, "batch")
-    advance = jax.jit(
-        functools.partial(_step, task, seed),
-        in_shardings=(copied, copied, split),
-        out_shardings=copied,
-        donate_argnums=0,
-    )
-    frozen = jax.device_put(task.frozen, copied)
-    log_path = workdir / "metrics.jsonl"
+    check_batch_size(plan)
+    mesh = hosts.mesh()
+    copied, split = devices.sharding(mesh), devices.sharding(mesh, None, "images")
+    advance = compile_step(task, plan, mesh)
 
     with contextlib.ExitStack() as stack:
-        checkpoints = stack.enter_context(open_checkpoints(workdir / "checkpoints"))
-        fresh = _initial_state(task, mesh.size)
-        # Copied, because the step donates its state and the caller still owns `task.params`.
-        state = checkpoints.restore(jax.device_put(jax.tree.map(jnp.copy, fresh), copied))
+        with hosts.together():
+            state, chosen = _fresh(task, plan)
+            if hosts.is_lead():
+                checkpoints = stack.enter_context(open_checkpoints(workdir / "checkpoints"))
+                saved: Any = checkpoints.restore({"state": state, "chosen": chosen})
+                state, chosen = saved["state"], saved["chosen"]
+                log = stack.enter_context(open_log(workdir, int(state.step)))
+        state, chosen = hosts.from_lead((state, chosen))
         start = int(state.step)
-        logged = sum(record["step"] <= start for record in read_journal(log_path))
-        log = stack.enter_context(append_journal(log_path, keep=logged))
+        # Copied, because the step donates its state and a CPU device can share the host's memory.
+        state = hosts.spread(jax.tree.map(np.array, state), copied)
+        frozen = hosts.spread(task.frozen, copied)
         stopping = stack.enter_context(_deferred_signals())
 
-        progress("Training", start, steps)
-        for step, batch in zip(range(start + 1, steps + 1), task.batches(start), strict=False):
-            state = advance(state, frozen, batch)
-            if int(state.step) < step:
-                checkpoints.save(step - 1, state)
-                raise RadsError(
-                    f"The loss or its gradient is not finite at step {step}. The state before it "
-                    f"is saved in {workdir}. Start a new run with a lower learning rate."
-                )
-            if step % log_every == 0 or step == steps:
-                averages = jax.device_get(state.averages)
-                log({"step": step} | {name: float(m.compute()) for name, m in averages.items()})
-                state = dataclasses.replace(state, averages=_empty(state.averages))
-            if step % checkpoint_every == 0 or step == steps or stopping.is_set():
-                checkpoints.save(step, state)
-                if stopping.is_set():
-                    raise KeyboardInterrupt
-                on_checkpoint(step, state.params)
-            progress("Training", step, steps)
-    return jax.device_get(state.params)
+        def write(records: list[dict[str, Any]], save: bool) -> None:
+            with hosts.together():
+                if hosts.is_lead():
+                    for record in records:
+                        log(record)
+                    if save:
+                        checkpoints.save(int(state.step), {"state": state, "chosen": chosen})
+
+        progress("Training", start, plan.steps)
+        taken: Any = True
+        steps = range(start + 1, plan.steps + 1)
+        for step, parts in zip(steps, _parts(task, plan, start), strict=False):
+            before = taken
+            state, taken = advance(state, frozen, hosts.spread(parts, split), np.int32(step))
+            # Waiting for the step before this one keeps the devices busy.
+            healthy = bool(before)
+            ask = jax.process_count() == 1 or step % _ASK_EVERY == 0
+            stop = ask and hosts.anywhere(stopping.is_set())
+            logs, saves = (
+                step % every == 0 or step == plan.steps
+                for every in (plan.log_every, plan.checkpoint_every)
+            )
+            if not healthy or logs or saves or stop:
+                if not taken:
+                    write([], save=True)
+                    raise RadsError(
+                        f"The loss or its gradient is not finite at step {int(state.step) + 1}. "
+                        f"The state before it is saved in {workdir}. Start a new run with a lower "
+                        "learning rate."
+                    )
+                records = []
+                if logs:
+                    records.append({"step": step} | _averages(state))
+                    zeros = jax.tree.map(np.zeros_like, state.averages)
+                    state = dataclasses.replace(state, averages=hosts.spread(zeros, copied))
+                if saves and task.validate:
+                    score = task.validate(state.result)
+                    records.append({"step": step, "validation": score})
+                    chosen = _choose(plan, chosen, step, score, state.result)
+                write(records, save=saves or stop)
+            if saves:
+                with hosts.together():
+                    if hosts.is_lead():
+                        on_checkpoint(step, jax.device_get(state.result))
+            if stop:
+                raise KeyboardInterrupt
+            progress("Training", step, plan.steps)
+    if chosen.weights is None:
+        return jax.device_get(state.result), chosen._replace(step=np.array(plan.steps))
+    return chosen.weights, chosen
 
 
-def _step(task: Task, seed: int, state: State, frozen: Any, batch: Any) -> State:
-    key = jax.random.fold_in(jax.random.key(seed), state.step)
-    gradient = jax.value_and_grad(task.loss, has_aux=True)
-    (loss, scalars), grads = gradient(state.params, frozen, batch, key)
-    updates, optimizer = task.optimizer.update(grads, state.optimizer, state.params)
-    averages = {
-        name: state.averages[name].merge(metrics.Average.from_model_output(value))
-        for name, value in {"loss": loss, **scalars}.items()
-    }
-    after = State(state.step + 1, optax.apply_updates(state.params, updates), optimizer, averages)
-    # A bad step changes nothing, the counter included: that is how the host finds out.
-    finite = jnp.isfinite(loss) & jnp.isfinite(optax.tree.norm(updates))
-    return optax.tree.where(finite, after, state)
-
-
-def _initial_state(task: Task, device_count: int) -> State:
-    (batch,) = itertools.islice(task.batches(0), 1)
-    size = len(jax.tree.leaves(batch)[0])
-    if size % device_count:
+def check_batch_size(plan: Plan) -> None:
+    """Raises `UsageError` unless every device gets the same rows of every part of a batch."""
+    multiple = jax.device_count() * plan.accumulate
+    if plan.batch_size % multiple:
         raise UsageError(
-            f"A batch of {size} cannot be split over {device_count} devices. "
-            f"Set config.batch_size to a multiple of {device_count}."
+            f"A batch of {plan.batch_size} cannot be split over {jax.device_count()} device(s) in "
+            f"{plan.accumulate} part(s). Set --config.batch_size to a multiple of {multiple}."
         )
-    _, scalars = jax.eval_shape(task.loss, task.params, task.frozen, batch, jax.random.key(0))
-    optimizer = task.optimizer.init(task.params)
-    return State(jnp.zeros((), jnp.int32), task.params, optimizer, _empty(["loss", *scalars]))
 
 
-def _empty(names: Iterable[str]) -> dict[str, metrics.Average]:
-    return {name: metrics.Average.empty() for name in names}
+def _fresh(task: Task, plan: Plan) -> tuple[State, Chosen]:
+    def whole(rows: np.ndarray) -> jax.ShapeDtypeStruct:
+        shape = (plan.batch_size // plan.accumulate, *rows.shape[2:])
+        return jax.ShapeDtypeStruct(shape, rows.dtype)
+
+    state = initial_state(task, plan, jax.tree.map(whole, next(_parts(task, plan, 0))))
+    weights = task.weights if plan.keep_best else None
+    return state, Chosen(np.array(0, np.int32), np.array(-np.inf, np.float32), weights)
+
+
+def _parts(task: Task, plan: Plan, start: int) -> Iterator[Any]:
+    """This process's rows for each step after `start`, with leaves `[accumulate, rows, ...]`."""
+    parts = iter(task.batches(start * plan.accumulate, plan.batch_size // plan.accumulate))
+    for group in zip(*[parts] * plan.accumulate, strict=False):
+        yield jax.tree.map(lambda *leaves: np.stack(leaves), *group)
+
+
+def _averages(state: State) -> dict[str, float]:
+    return {name: float(m.compute()) for name, m in jax.device_get(state.averages).items()}
+
+
+def _choose(plan: Plan, chosen: Chosen, step: int, score: float, weights: Weights) -> Chosen:
+    """The later of two checkpoints, unless the best is kept and it scores lower."""
+    if plan.keep_best and np.float32(score) < chosen.score:
+        return chosen
+    kept = jax.tree.map(np.array, weights) if plan.keep_best else None
+    return Chosen(np.array(step, np.int32), np.array(score, np.float32), kept)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -44,9 +45,15 @@ def load_model(
     return Classifier(jax.device_put(variables), network, names, preprocessing, origin, bank)
 
 
-def save_model(model: Classifier, path: PathLike, bank: StyleBank | None = None) -> None:
-    """Writes a model file, with `bank` as the model's own styles, or else those that it has."""
+def save_model(
+    model: Classifier, path: PathLike, bank: StyleBank | None = None, training: Any = None
+) -> None:
+    """Writes a model file, with `bank` as the model's own styles, or else those that it has.
+
+    `training` is any JSON that says how it was made.
+    """
     packed, bank = pack_model(model), model.bank if bank is None else bank
+    packed |= Container({"training": training} if training else {}, {})
     container.write(Path(path), packed if bank is None else packed | pack_bank(bank))
 
 

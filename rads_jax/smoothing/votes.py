@@ -1,6 +1,5 @@
 """The voting half of Algorithm 1 of Mehra et al. (2024): classify restyled copies, and count."""
 
-import numbers
 from collections.abc import Callable
 
 import jax
@@ -89,7 +88,7 @@ def smooth(
             of range are marked in `Votes.valid`.
     """
     check_restyling(stylizer, images, bank, style_strength)
-    check_num_styles(num_styles, bank)
+    bank.check_count(num_styles)
     if chunk_size is not None and chunk_size < 1:
         raise UsageError(f"chunk_size must be at least 1, not {chunk_size}.")
     if isinstance(key, int):
@@ -104,19 +103,6 @@ def as_pytree(model: Model) -> Model:
         raise UsageError(f"model must be callable, and this is a {type(model).__name__}.")
     is_function = jax.tree_util.all_leaves([model])
     return jax.tree_util.Partial(model) if is_function else model
-
-
-def check_num_styles(num_styles: int, bank: StyleBank) -> None:
-    """Raises `UsageError` unless `bank` can give that many different styles."""
-    if not isinstance(num_styles, numbers.Integral) or num_styles < 1:
-        raise UsageError(
-            f"num_styles must be a whole number from 1 up, and static under jit, not {num_styles}."
-        )
-    if num_styles > len(bank):
-        raise UsageError(
-            f"{num_styles} styles were asked for, and there are only {len(bank)}. A repeated style "
-            "would agree with itself: give more styles, or lower num_styles (--num-styles)."
-        )
 
 
 @jax.jit(static_argnames=("num_styles", "chunk_size", "mesh"))

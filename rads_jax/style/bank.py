@@ -1,5 +1,6 @@
 """Style banks: the encoder statistics of source images, with their domains."""
 
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,6 +40,18 @@ class StyleBank:
         if not isinstance(index, jax.core.Tracer):
             index = np.arange(len(self))[index]  # NumPy refuses what is out of range; JAX clamps.
         return jax.tree.map(lambda x: jnp.asarray(x)[index.reshape(-1)], self)
+
+    def check_count(self, count: int) -> None:
+        """Raises `UsageError` unless the bank can give that many different styles."""
+        if not isinstance(count, numbers.Integral) or count < 1:
+            raise UsageError(
+                f"num_styles must be a whole number from 1 up, and static under jit, not {count}."
+            )
+        if count > len(self):
+            raise UsageError(
+                f"{count} styles were asked for, and there are only {len(self)}. A repeated style "
+                "would agree with itself: give more styles, or lower num_styles (--num-styles)."
+            )
 
     def check_encoder(self, stylizer: Stylizer) -> None:
         """Raises `UsageError` unless the statistics are those of `stylizer`'s encoder."""

@@ -36,7 +36,7 @@ def test_the_compact_decoder_learns(settings, saved, tmp_path):
         "loss.critic_weight": "0.1",
     }
     more |= {"critic": str(saved / "model.safetensors"), "optimizer.learning_rate": "0.01"}
-    path = train(load_config("decoder:smoke", settings | more), tmp_path / "w")
+    path = train(load_config("decoder:smoke", settings | more), tmp_path / "w").model
 
     log = list(read_journal(tmp_path / "w" / "metrics.jsonl"))
     assert log[-1]["loss"] < 0.9 * log[0]["loss"]
@@ -65,7 +65,7 @@ def test_the_paper_s_decoder_learns_on_vgg19_to_relu5_1(settings, tmp_path):
         "precision": "float32",
     }
     stylizer = rads.load_stylizer(
-        train(load_config("decoder:paper", settings | more), tmp_path / "w")
+        train(load_config("decoder:paper", settings | more), tmp_path / "w").model
     )
 
     log = list(read_journal(tmp_path / "w" / "metrics.jsonl"))

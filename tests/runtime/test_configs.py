@@ -29,7 +29,7 @@ def test_a_file_is_a_config(tmp_path):
 @pytest.mark.parametrize(
     ("spec", "overrides", "message"),
     [
-        ("decodr", {}, r"shipped config \(decoder"),
+        ("decodr", {}, r"shipped config \(decoder, folder_erm"),
         ("decoder:fast", {}, "It has: paper"),
         (
             "decoder",

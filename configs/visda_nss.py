@@ -1,0 +1,17 @@
+"""NSS on VisDA.
+
+    rads train --config visda_nss --workdir DIR --config.data.root=FOLDER \\
+        --config.data.sources=train
+
+It is sized for one accelerator, and has not been run at full size.
+"""
+
+from ml_collections import ConfigDict
+from rads_jax.configs import _classifier
+
+OVERLAYS = _classifier.OVERLAYS
+
+
+def get_config(overlay: str = "") -> ConfigDict:
+    """The recommended recipe, or an overlay of it."""
+    return _classifier.classifier_config("visda", "nss", overlay)

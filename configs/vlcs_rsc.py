@@ -1,0 +1,17 @@
+"""RSC on VLCS.
+
+    rads train --config vlcs_rsc --workdir DIR --config.data.root=FOLDER \\
+        --config.data.sources=Caltech101
+
+It is sized for one accelerator, and has not been run at full size.
+"""
+
+from ml_collections import ConfigDict
+from rads_jax.configs import _classifier
+
+OVERLAYS = _classifier.OVERLAYS
+
+
+def get_config(overlay: str = "") -> ConfigDict:
+    """The recommended recipe, or an overlay of it."""
+    return _classifier.classifier_config("vlcs", "rsc", overlay)

@@ -1,0 +1,66 @@
+"""A classifier's plain accuracy on labelled images, over every device of every process."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from clu import metrics
+from jax.sharding import Mesh, PartitionSpec
+
+from rads_jax.data.examples import Example, by_domain, name_key
+from rads_jax.data.pipelines import Rows, scoring_batches
+from rads_jax.models.chunks import on_cpu
+from rads_jax.models.classifier import Classifier
+from rads_jax.runtime import devices, hosts
+from rads_jax.runtime.progress import Progress, silent
+
+_CPU_IMAGES, _ACCELERATOR_IMAGES = 16, 64
+
+
+def count_right(
+    model: Classifier, examples: Sequence[Example], task: str = "", progress: Progress = silent
+) -> int:
+    """How many of `examples`, all of known classes, `model` gets right. Every process calls it."""
+    mesh = hosts.mesh()
+    size = mesh.size * (_CPU_IMAGES if on_cpu() else _ACCELERATOR_IMAGES)
+    model, right = hosts.spread((model, metrics.Average.empty()), devices.sharding(mesh))
+    batches = scoring_batches(examples, model.class_names, size, model.preprocessing)
+    for index, rows in enumerate(batches):
+        before = right
+        right = _tally(model, hosts.spread(rows, devices.sharding(mesh, "images")), right, mesh)
+        jax.block_until_ready(before)
+        progress(task, min((index + 1) * size, len(examples)), len(examples))
+    return int(right.total)
+
+
+def score_domains(
+    model: Classifier, examples: Sequence[Example], progress: Progress = silent
+) -> dict[str, Any]:
+    """The accuracy in each domain, and over all images. Classes that `model` lacks are left out."""
+    classes = set(map(name_key, model.class_names))
+    counts = {}
+    for domain, members in by_domain(examples).items():
+        known = [example for example in members if name_key(example.label) in classes]
+        right = count_right(model, known, f"Scoring {domain}", progress) if known else 0
+        counts[domain] = right, len(known), len(members) - len(known)
+
+    def summary(right: int = 0, images: int = 0, left_out: int = 0) -> dict[str, Any]:
+        accuracy = right / images if images else None
+        return {"accuracy": accuracy, "images": images, "of_other_classes": left_out}
+
+    return {
+        "domains": {domain: summary(*count) for domain, count in counts.items()},
+        "pooled": summary(*map(sum, zip(*counts.values(), strict=True))),
+    }
+
+
+@jax.jit(static_argnames="mesh")
+def _tally(model: Classifier, rows: Rows, right: metrics.Average, mesh: Mesh) -> metrics.Metric:
+    split = PartitionSpec("images")
+    logits = jax.shard_map(model, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)(
+        rows["images"]
+    )
+    hits = (logits.argmax(-1) == rows["labels"]) & jnp.isfinite(logits).all(-1)
+    batch = metrics.Average.from_model_output(hits.astype(jnp.float32), jnp.asarray(rows["mask"]))
+    return right.merge(batch)

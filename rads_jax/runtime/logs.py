@@ -1,0 +1,39 @@
+"""A run's metrics, as JSON Lines and for TensorBoard."""
+
+import contextlib
+import itertools
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorboardX
+
+from rads_jax.runtime.files import append_journal, read_journal
+
+Log = Callable[[Mapping[str, Any]], None]
+
+
+@contextlib.contextmanager
+def open_log(workdir: Path, start: int) -> Iterator[Log]:
+    """Takes records with a `step`, after dropping any that a crash left beyond step `start`."""
+    path, events = workdir / "metrics.jsonl", workdir / "tensorboard"
+    kept = list(itertools.takewhile(lambda record: record["step"] <= start, read_journal(path)))
+    # Event files cannot be cut short, so they are drawn again from the journal.
+    shutil.rmtree(events, ignore_errors=True)
+    with (
+        append_journal(path, keep=len(kept)) as append,
+        tensorboardX.SummaryWriter(str(events.resolve()), flush_secs=10) as board,
+    ):
+
+        def draw(record: Mapping[str, Any]) -> None:
+            for name in sorted(record.keys() - {"step"}):
+                board.add_scalar(name, record[name], record["step"])
+
+        def log(record: Mapping[str, Any]) -> None:
+            append(record)
+            draw(record)
+
+        for record in kept:
+            draw(record)
+        yield log
