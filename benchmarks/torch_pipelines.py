@@ -22,13 +22,13 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 def as_published(weights: Path, styles: np.ndarray) -> Pipeline:
     """Float32 and VGG-19, a view at a time, with content and style encoded again for each."""
-    encoder, decoder, classifier = (m.to(DEVICE) for m in _networks(weights, networks.VGG19))
-    standardize, style_images = _standardizer(torch.float32), _tensor(styles, torch.float32)
+    encoder, decoder, classifier = (m.to(DEVICE) for m in load_networks(weights, networks.VGG19))
+    standardize, style_images = standardizer(torch.float32), as_tensor(styles, torch.float32)
 
     @torch.inference_mode()
     def run(images: np.ndarray) -> np.ndarray:
         logits = []
-        for image in _tensor(images, torch.float32).contiguous().split(1):
+        for image in as_tensor(images, torch.float32).contiguous().split(1):
             logits.append(classifier(standardize(image)))
             for style in style_images.contiguous().split(1):
                 target = networks.statistics(encoder(standardize(style)))
@@ -42,19 +42,19 @@ def as_published(weights: Path, styles: np.ndarray) -> Pipeline:
 def tuned(weights: Path, styles: np.ndarray, dtype: torch.dtype, chunk: int) -> Pipeline:
     """VGG-16, cached styles, batch norm folded, channels-last, and views in batches of `chunk`."""
     torch.backends.cudnn.benchmark = True
-    modules = _networks(weights, networks.VGG16)
+    modules = load_networks(weights, networks.VGG16)
     networks.fold_batch_norm(modules[2])
     encoder, decoder, classifier = (
         module.to(DEVICE, dtype, memory_format=torch.channels_last) for module in modules
     )
-    standardize = _standardizer(dtype)
+    standardize = standardizer(dtype)
     with torch.inference_mode():
-        cached = networks.statistics(encoder(standardize(_tensor(styles, dtype))))
+        cached = networks.statistics(encoder(standardize(as_tensor(styles, dtype))))
 
     @torch.inference_mode()
     def run(images: np.ndarray) -> np.ndarray:
         logits = []
-        for plain in _tensor(images, dtype).split(max(1, chunk // len(styles))):
+        for plain in as_tensor(images, dtype).split(max(1, chunk // len(styles))):
             content = encoder(standardize(plain))
             targets = torch.cat([networks.adain(one, cached) for one in content.split(1)])
             targets = targets.contiguous(memory_format=torch.channels_last)
@@ -69,18 +69,21 @@ def tuned(weights: Path, styles: np.ndarray, dtype: torch.dtype, chunk: int) -> 
     return run
 
 
-def _networks(weights: Path, depths: tuple[int, ...]) -> tuple[nn.Module, nn.Module, nn.Module]:
+def load_networks(weights: Path, depths: tuple[int, ...]) -> tuple[nn.Module, nn.Module, nn.Module]:
+    """An encoder of these depths, a decoder and the classifier."""
     torch.manual_seed(0)
     classifier = networks.ResNet50()
     classifier.load_state_dict(safetensors.torch.load_file(weights))
     return networks.vgg(depths).eval(), networks.huang_decoder().eval(), classifier.eval()
 
 
-def _tensor(images: np.ndarray, dtype: torch.dtype) -> Tensor:
+def as_tensor(images: np.ndarray, dtype: torch.dtype) -> Tensor:
+    """NCHW in [0, 1], on the device."""
     return torch.tensor(images, device=DEVICE).permute(0, 3, 1, 2).to(dtype) / 255
 
 
-def _standardizer(dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+def standardizer(dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+    """ImageNet's normalisation."""
     mean, std = (
         torch.tensor(values, device=DEVICE, dtype=dtype).view(1, 3, 1, 1)
         for values in ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))

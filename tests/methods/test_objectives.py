@@ -154,7 +154,9 @@ def test_nss(batch, base, sharpness):
 
     nss = rads.NSS(base, consistency_weight=5, sharpness=sharpness)
     expected = base.loss(TOY, batch, base_key)[0] + restyled + 5 * divergence + 0.5 * sharp
-    assert jax.jit(lambda: nss.loss(TOY, batch, KEY)[0])() == pytest.approx(float(expected), rel=1e-4)
+    assert jax.jit(lambda: nss.loss(TOY, batch, KEY)[0])() == pytest.approx(
+        float(expected), rel=1e-4
+    )
 
 
 def test_nss_s_gradient_passes_through_the_mean_and_survives_certainty():

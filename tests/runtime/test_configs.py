@@ -1,7 +1,12 @@
+from pathlib import Path
+
 import pytest
 
 import rads_jax as rads
 from rads_jax.runtime.configs import load_config
+from rads_jax.runtime.method_files import load_method
+
+CONFIGS = Path(__file__).parents[2] / "configs"
 
 
 def test_overlays_and_overrides_apply_in_that_order():
@@ -44,3 +49,31 @@ def test_a_file_is_a_config(tmp_path):
 def test_mistakes_are_named(spec, overrides, message):
     with pytest.raises(rads.UsageError, match=message):
         load_config(spec, overrides)
+
+
+@pytest.mark.parametrize(
+    ("spec", "recipe"),
+    [
+        ("pacs_erm:paper", (128, 3000, 0.1, False)),
+        ("vlcs_erm:paper", (128, 2000, 0.01, False)),
+        ("pacs_nss:paper", (16, 3000, 0.01, False)),
+        ("office_home_nss:paper", (16, 2000, 0.01, False)),
+        ("pacs_erm:paper_multi", (64, 6000, 5e-3, True)),
+        ("vlcs_nss:paper_multi", (16, 6000, 1e-3, True)),
+    ],
+)
+def test_the_paper_s_recipes(spec, recipe):
+    config = load_config(spec)
+    optimizer = config.optimizer
+    assert (config.batch_size, config.steps, optimizer.learning_rate, config.frozen_norm) == recipe
+    assert (optimizer.name, optimizer.momentum, config.average_from) == ("sgd", 0, 1)
+    assert config.nss.consistency_weight == (5 if "pacs" in spec else 2)
+
+
+@pytest.mark.parametrize("path", sorted(CONFIGS.glob("[a-z]*_*.py")), ids=lambda path: path.stem)
+def test_each_classifier_config_is_what_its_name_says(path):
+    benchmark, _, method = path.stem.rpartition("_")
+    for overlay in ("", "paper", "paper_multi", "cpu", "smoke"):
+        config = load_config(f"{path.stem}:{overlay}")
+        assert (config.data.benchmark or "folder") == benchmark
+        assert type(load_method(config)[0]).__name__.lower() == method
