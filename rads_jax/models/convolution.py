@@ -25,11 +25,31 @@ _FEW_OUTPUTS = 4
 
 def matmul(x: Float[Array, "*b i"], w: Float[Array, "i o"], precision: Precision) -> Array:
     """`x @ w` with operands rounded to `precision` and sums kept in float32."""
-    rows = x.reshape(-1, x.shape[-1]).astype(precision)
-    product = jnp.dot(
-        rows, w.astype(precision), precision=_exactness(precision), preferred_element_type="float32"
-    )
+    rows = x.reshape(-1, x.shape[-1])
+    product = jnp.dot(rows, w, precision="highest") if precision == "float32" else _rounded(rows, w)
     return product.reshape(*x.shape[:-1], w.shape[-1])
+
+
+def _contract(a: Array, b: Array, axes: tuple[int, int]) -> Array:
+    a, b, summed = a.astype("bfloat16"), b.astype("bfloat16"), ((axes[0],), (axes[1],))
+    return jax.lax.dot_general(a, b, (summed, ((), ())), preferred_element_type="float32")
+
+
+# Derived automatically, the products of the gradient would be float32.
+@jax.custom_vjp
+def _rounded(x: Array, w: Array) -> Array:
+    return _contract(x, w, (1, 0))
+
+
+def _rounded_backward(saved: tuple[Array, Array], g: Array) -> tuple[Array, Array]:
+    x, w = saved
+    # A CPU copies the left operand to transpose it, so that should be the narrower one.
+    if x.shape[1] <= g.shape[1]:
+        return _contract(g, w, (1, 1)), _contract(x, g, (0, 0))
+    return _contract(g, w, (1, 1)), jax.lax.optimization_barrier(_contract(g, x, (0, 0))).T
+
+
+_rounded.defvjp(lambda x, w: (_rounded(x, w), (x, w)), _rounded_backward)
 
 
 # Layers of one shape are traced once. Unless inlined, their gradients miss the fast CPU kernels.
@@ -123,8 +143,7 @@ def _both_axes(
     return [transform(row) for row in zip(*columns, strict=True)]
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _winograd(x: Maps, kernel: Kernel, padding: int) -> Maps:
+def _tiled_products(x: Maps, kernel: Kernel, padding: int) -> Maps:
     """A 3x3 convolution as 16 products per 2x2 outputs, not 36 (Lavin and Gray 2016)."""
     batch, height, width, channels = x.shape
     out_height, out_width = height + 2 * padding - 2, width + 2 * padding - 2
@@ -147,14 +166,17 @@ def _winograd(x: Maps, kernel: Kernel, padding: int) -> Maps:
     return outputs.reshape(batch, 2 * rows, 2 * columns, -1)[:, :out_height, :out_width]
 
 
+_winograd = jax.custom_vjp(_tiled_products, nondiff_argnums=(2,))
+
+
 def _winograd_forward(x: Maps, kernel: Kernel, padding: int) -> tuple[Maps, tuple[Maps, Kernel]]:
     return _winograd(x, kernel, padding), (x, kernel)
 
 
 def _winograd_backward(padding: int, saved: tuple[Maps, Kernel], g: Maps) -> tuple[Maps, Kernel]:
-    # The input's gradient is itself a convolution. Derived automatically, it would be float32.
+    # The input's gradient is itself a convolution. Derived automatically, it would scatter tiles.
     x, kernel = saved
-    _, pull_back = jax.vjp(lambda k: _native(x, k, 1, padding, "float32"), kernel)
+    _, pull_back = jax.vjp(lambda k: _tiled_products(x, k, padding), kernel)
     flipped = jax.lax.optimization_barrier(kernel[::-1, ::-1].swapaxes(2, 3))
     return _winograd(g, flipped, 2 - padding), pull_back(g)[0]
 
