@@ -12,6 +12,7 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
+from rads_jax import __version__
 from rads_jax.runtime import hosts, loop
 from rads_jax.runtime.configs import check_rules
 from rads_jax.runtime.files import append_journal, claim, read_journal, write_json
@@ -19,7 +20,7 @@ from rads_jax.runtime.step import Plan
 
 MODEL_FILE = "model.safetensors"
 
-_PACKAGES = "rads-jax jax jaxlib flax optax orbax-checkpoint grain numpy pillow"
+_PACKAGES = "jax jaxlib flax optax orbax-checkpoint grain numpy pillow"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +67,6 @@ def _environment() -> dict[str, Any]:
         "device": jax.devices()[0].device_kind,
         "devices": jax.device_count(),
         "processes": jax.process_count(),
-        "versions": {"python": platform.python_version()}
+        "versions": {"python": platform.python_version(), "rads-jax": __version__}
         | {name: importlib.metadata.version(name) for name in _PACKAGES.split()},
     }
