@@ -10,6 +10,8 @@ source "$(dirname "$0")/common.sh"
 pacs="$(realpath -m "$2")" out="$(realpath -m "$3")" failed=0
 grace=20 # For a stopped job to save its checkpoint, within the budget.
 deadline=$((SECONDS + 60 * $1 - grace))
+# timeout has a process group of its own, which Ctrl-C does not reach.
+trap 'kill $(jobs -p) 2>/dev/null || true; wait; exit 130' INT TERM
 
 job() {
   local name=$1 left=$((deadline - SECONDS)) status=0
@@ -21,7 +23,8 @@ job() {
   elif ((left <= 0)); then
     echo "$name: not started"
   else
-    timeout --kill-after "$grace" "$left" "$PYTHON" -m "$@" >>"$out/$name.log" 2>&1 || status=$?
+    timeout --kill-after "$grace" "$left" "$PYTHON" -m "$@" >>"$out/$name.log" 2>&1 &
+    wait $! || status=$?
     if ((status == 0)); then
       touch "$out/$name.done" && echo "$name: done"
     elif ((SECONDS >= deadline)); then

@@ -9,6 +9,8 @@ source "$(dirname "$0")/common.sh"
 nodes=$1 gpus=$2 cpus="${CPUS_PER_GPU:-8}"
 shift 2
 
-train="$(quoted srun --cpus-per-task "$cpus" "$PYTHON" -m rads_jax train --distributed "$@")"
+# Unless it is told the platform, JAX falls back to the CPU when it finds no GPU.
+train="$(quoted srun --cpus-per-task "$cpus" env JAX_PLATFORMS=cuda,cpu \
+  "$PYTHON" -m rads_jax train --distributed "$@")"
 run sbatch --job-name rads --nodes "$nodes" --ntasks-per-node "$gpus" --gres "gpu:$gpus" \
   --cpus-per-task "$cpus" --signal TERM@120 --requeue --wrap "$(quoted exec bash -c "$train")"

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import rads_jax
@@ -61,10 +62,10 @@ _FOLDER = "a new or empty folder; run the same command again to resume"
 _RESTYLING = ("--stylizer", "--style-strength", "--seed", "--precision")
 
 
-def parse(argv: Sequence[str] | None) -> dict[str, Any]:
+def parse(argv: Sequence[str]) -> dict[str, Any]:
     """The command and its options. `train` also gets `overrides`, from `--config.key=value`."""
     parser = _parser()
-    namespace, rest = parser.parse_known_args(argv)
+    namespace, rest = parser.parse_known_args([_with_home(word) for word in argv])
     options = vars(namespace)
     if options["command"] == "train":
         keys = argparse.ArgumentParser("rads train", usage=argparse.SUPPRESS, allow_abbrev=False)
@@ -75,6 +76,14 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return options
+
+
+def _with_home(word: str) -> str:
+    """Shells leave the `~` of `--key=~/path` as it is."""
+    flag, _, value = word.partition("=")
+    if flag.startswith("--") and value.partition("/")[0] == "~":
+        return f"{flag}={Path(value).expanduser()}"
+    return word
 
 
 def _parser() -> argparse.ArgumentParser:

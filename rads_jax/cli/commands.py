@@ -102,8 +102,8 @@ def _prepare(progress: Progress, **options: Any) -> Result:
 
     done = prepare(progress=progress, **options)
     counts = ", ".join(f"{count:,} images in {name}" for name, count in done.domains.items())
-    summary = f"Wrote {options['out']}: {len(done.class_names)} classes; {counts}."
-    return "\n".join([*done.notes, summary]), _DONE
+    classes = f"{len(done.class_names)} classes: {', '.join(done.class_names)}."
+    return "\n".join([*done.notes, classes, f"Wrote {options['out']}: {counts}."]), _DONE
 
 
 def _check_stylizer(progress: Progress, **options: Any) -> Result:

@@ -1,6 +1,7 @@
 """The `rads` command: parses, shows progress, and turns errors into messages and exit codes."""
 
 import contextlib
+import logging
 import os
 import signal
 import sys
@@ -19,6 +20,9 @@ _FAILED, _BAD_USAGE, _INTERRUPTED = 1, 2, 130
 def main() -> None:
     """The entry point. As the owner of the process, only it changes global settings."""
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_dir() / "compiled"))
+    logger = logging.getLogger("rads_jax")
+    logger.setLevel(logging.INFO)
+    logger.propagate = False  # Libraries that we import give the root logger a handler.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # The loader has its own limit on size, and its own words for a damaged file.
     warnings.filterwarnings("ignore", module=r"PIL\.")
@@ -31,7 +35,7 @@ def run(argv: Sequence[str]) -> int:
     options = parse(argv)
     command = COMMANDS[options.pop("command")]
     try:
-        with _progress_bars() as progress:
+        with _progress_bars() as progress, _log_lines():
             text, code = command(progress, **options)
     except RadsError as error:
         return _fail(str(error), _BAD_USAGE if isinstance(error, UsageError) else _FAILED)
@@ -46,6 +50,18 @@ def run(argv: Sequence[str]) -> int:
 def _fail(message: str, code: int) -> int:
     print(f"rads: {message}", file=sys.stderr)
     return code
+
+
+@contextlib.contextmanager
+def _log_lines() -> Iterator[None]:
+    """Prints the package's log, above any bars that are showing."""
+    logger, handler = logging.getLogger("rads_jax"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 @contextlib.contextmanager

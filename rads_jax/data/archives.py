@@ -26,12 +26,21 @@ def unpacked(source: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="rads-") as name:
         try:
             _unpack(source, Path(name))
+        except UnicodeDecodeError:
+            raise RadsError(
+                f"{source} has names that are not UTF-8. Unpack it yourself, and give the folder."
+            ) from None
         except _DAMAGE as error:
             raise RadsError(
                 f"{source} cannot be unpacked: {error}. Give a whole zip or tar archive, without "
                 "a password or links that lead out of it, or unpack it yourself."
             ) from None
-        yield Path(name)
+        try:
+            yield Path(name)
+        except RadsError as error:
+            # The temporary folder will be gone when the message is read.
+            error.args = (str(error).replace(name, str(source)),)
+            raise
 
 
 def _unpack(source: Path, folder: Path) -> None:
@@ -40,7 +49,8 @@ def _unpack(source: Path, folder: Path) -> None:
             _check_room(source, sum(member.size for member in tar), folder)
             tar.extractall(folder, filter="data")
     else:
-        with zipfile.ZipFile(source) as archive:
+        # macOS writes UTF-8 names without saying so.
+        with zipfile.ZipFile(source, metadata_encoding="utf-8") as archive:
             _check_room(source, sum(member.file_size for member in archive.infolist()), folder)
             archive.extractall(folder)
 

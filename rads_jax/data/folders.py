@@ -41,6 +41,15 @@ class Listing:
                 digest.update(path.read_bytes() if contents else facts)
         return digest.hexdigest()[:16]
 
+    def folders_without_images(self) -> list[Path]:
+        """Those that lie beside folders with images, as a class that is empty would."""
+        used = {path.parent for path in self.paths} - {self.root}
+        above = used.union(*(folder.parents for folder in used))
+        beside = (
+            path for parent in {folder.parent for folder in used} for path in parent.iterdir()
+        )
+        return sorted(p for p in beside if p not in above and p.is_dir() and not _is_ignored(p))
+
 
 def find_images(source: PathLike) -> Listing:
     """Lists one file, or the images at any depth in a folder.
@@ -69,10 +78,15 @@ def _walk(folder: Path, entered: tuple[Path, ...]) -> Iterator[Path]:
     if any(above.is_relative_to(real) for above in entered):
         return  # A link back up the tree.
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name.lower() in _LITTER:
+        if _is_ignored(path):
             continue
         # A folder that cannot be entered may hold images, so it gets an error like one.
         if not path.is_dir() or not os.access(path, os.R_OK | os.X_OK):
             yield path
-        elif not (path / RUN_RECORD).exists():
+        else:
             yield from _walk(path, (*entered, real))
+
+
+def _is_ignored(path: Path) -> bool:
+    hidden = path.name.startswith(".") or path.name.lower() in _LITTER
+    return hidden or os.path.lexists(path / RUN_RECORD)

@@ -1,6 +1,7 @@
 """Listing the labelled images in a folder or in a prepared data set."""
 
 import dataclasses
+import logging
 from pathlib import Path
 
 from rads_jax.data.benchmarks import Benchmark
@@ -11,6 +12,8 @@ from rads_jax.errors import UsageError
 from rads_jax.runtime.files import PathLike
 
 DATASET_INFO = "dataset_info.json"
+
+_log = logging.getLogger(__name__)
 
 
 def find_examples(
@@ -24,10 +27,15 @@ def find_examples(
             "`rads data prepare` makes one from an archive."
         )
     if (root / DATASET_INFO).exists():
-        return in_order(_prepared(root, benchmark))
-    names = {path: path.relative_to(root) for path in find_images(root).paths}
+        return in_order(_prepared(root, benchmark, layout))
+    listing = find_images(root)
+    names = {path: path.relative_to(root) for path in listing.paths}
     folders = {name.parts[:-1] for name in names.values()}
     places = benchmark_places(folders, benchmark) if benchmark else own_places(folders, layout)
+    if listing.skipped:
+        _log.info("Files passed over for not having an image's name: %d.", listing.skipped)
+    for folder in listing.folders_without_images():
+        _log.warning("%s holds no images, and is passed over.", folder.relative_to(root))
     return in_order(
         Example(*places[name.parts[:-1]], name.as_posix(), path)
         for path, name in names.items()
@@ -35,10 +43,14 @@ def find_examples(
     )
 
 
-def _prepared(root: Path, benchmark: Benchmark | None) -> list[Example]:
+def _prepared(root: Path, benchmark: Benchmark | None, layout: str) -> list[Example]:
     from rads_jax.data.prepared import read_dataset  # Importing TFDS takes a second or two.
 
     examples = read_dataset(root)
+    if layout == "classes" and len({example.domain for example in examples}) > 1:
+        raise UsageError(
+            f"{root} was prepared as domains of classes. Prepare it again with --layout classes."
+        )
     if benchmark is None:
         return examples
     places = benchmark_places({(x.domain, x.label) for x in examples}, benchmark)

@@ -21,8 +21,7 @@ ONLY_DOMAIN = "source"
 def own_places(folders: Collection[Folder], layout: str = "auto") -> Places:
     """The places of images kept as `class/...` or as `domain/class/...`.
 
-    Folders that wrap everything, and levels called `images`, are passed through. With `auto`, the
-    top folders are domains if two of them hold a folder of the same name.
+    Folders that wrap everything, and levels called `images`, are passed through.
     """
     if layout not in LAYOUTS:
         raise UsageError(f"The layout must be one of {', '.join(LAYOUTS)}, not {layout!r}.")
@@ -30,9 +29,9 @@ def own_places(folders: Collection[Folder], layout: str = "auto") -> Places:
     levels = zip(*paths.values(), strict=False)
     wrappers = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
     if layout == "auto":
-        pairs = {path[wrappers : wrappers + 2] for path in paths.values()}
-        inner = {(pair[0], name_key(pair[1])) for pair in pairs if len(pair) == 2}
-        layout = "domains" if len({name for _, name in inner}) < len(inner) else "classes"
+        layout = _detect({path[wrappers : wrappers + 2] for path in paths.values()})
+    elif layout == "domains" and wrappers and {len(p) for p in paths.values()} == {wrappers + 1}:
+        wrappers -= 1  # A lone domain looks like a wrapper.
 
     level = wrappers + (layout == "domains")  # Of the classes.
     if loose := [folder for folder, path in paths.items() if len(path) <= level]:
@@ -44,9 +43,24 @@ def own_places(folders: Collection[Folder], layout: str = "auto") -> Places:
     _check_distinct((path[: depth + 1], path[:depth], path[depth]) for path in paths.values()
                     for depth in range(wrappers, level + 1))  # fmt: skip
     return {
-        folder: (_tidy(path[level - 1]) if level else ONLY_DOMAIN, _tidy(path[level]))
+        folder: (_tidy(path[wrappers]) if layout == "domains" else ONLY_DOMAIN, _tidy(path[level]))
         for folder, path in paths.items()
     }
+
+
+def _detect(tops: set[Folder]) -> str:
+    """The layout, from the first two names of each folder of images."""
+    inner = {(top[0], name_key(top[1])) for top in tops if len(top) == 2}
+    if len({name for _, name in inner}) < len(inner):
+        return "domains"
+    children = collections.Counter(parent for parent, _ in inner)
+    if unclear := [(name,) for name, n in children.items() if n > 1 and (name,) not in tops]:
+        raise UsageError(
+            f"It is not clear whether the folders in {_shown(unclear)} are classes. If they are, "
+            "give the one folder that holds them, or set the layout to domains. If they are parts "
+            "of one class, set it to classes."
+        )
+    return "classes"
 
 
 def benchmark_places(folders: Collection[Folder], benchmark: Benchmark) -> Places:

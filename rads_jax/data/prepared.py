@@ -1,5 +1,6 @@
 """Writing and reading TFDS data sets of `array_record` files, without TensorFlow or a network."""
 
+import contextlib
 import functools
 import io
 import shutil
@@ -97,7 +98,8 @@ def write_dataset(
     try:
         builder = _Builder(examples, read, draft.resolve())
         config = tfds.download.DownloadConfig(try_download_gcs=False)
-        builder.download_and_prepare(download_config=config)
+        with contextlib.redirect_stdout(None):  # TFDS announces a download that it does not make.
+            builder.download_and_prepare(download_config=config)
         files = Path(builder.data_dir).iterdir()
         for path in sorted(files, key=lambda path: path.name == "dataset_info.json"):
             path.replace(folder / path.name)

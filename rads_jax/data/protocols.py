@@ -70,7 +70,8 @@ def divide(config: ConfigDict) -> Division:
             "No image is held out to choose the best checkpoint by. Give more images, raise "
             "--config.data.validation_share, or set --config.keep=last."
         )
-    counts = {name: len(domains[name]) for name in (*sources, *targets)}
+    expected = benchmark.domains if benchmark and data.targets == "rest" else (*sources, *targets)
+    counts = {name: len(domains.get(name, ())) for name in expected}
     notes = benchmark.differences(counts) if benchmark else []
     return Division(classes, training, validation, others, protocol.keep == "best", notes)
 

@@ -1,6 +1,6 @@
 """A classifier's plain accuracy on labelled images, over every device of every process."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -15,7 +15,9 @@ from rads_jax.models.classifier import Classifier
 from rads_jax.runtime import devices, hosts
 from rads_jax.runtime.progress import Progress, silent
 
-_CPU_IMAGES, _ACCELERATOR_IMAGES = 16, 64
+Score = dict[str, Any]
+
+_CPU_IMAGES, _ACCELERATOR_IMAGES = 16, 64  # On each device, without any views.
 
 
 def count_right(
@@ -36,23 +38,26 @@ def count_right(
 
 def score_domains(
     model: Classifier, examples: Sequence[Example], progress: Progress = silent
-) -> dict[str, Any]:
-    """The accuracy in each domain, and over all images. Classes that `model` lacks are left out."""
+) -> dict[str, Score]:
+    """The accuracy in each domain. Classes that `model` lacks are left out."""
     classes = set(map(name_key, model.class_names))
-    counts = {}
+    scores = {}
     for domain, members in by_domain(examples).items():
         known = [example for example in members if name_key(example.label) in classes]
         right = count_right(model, known, f"Scoring {domain}", progress) if known else 0
-        counts[domain] = right, len(known), len(members) - len(known)
+        scores[domain] = _score(right, len(known), len(members) - len(known))
+    return scores
 
-    def summary(right: int = 0, images: int = 0, left_out: int = 0) -> dict[str, Any]:
-        accuracy = right / images if images else None
-        return {"accuracy": accuracy, "images": images, "of_other_classes": left_out}
 
-    return {
-        "domains": {domain: summary(*count) for domain, count in counts.items()},
-        "pooled": summary(*map(sum, zip(*counts.values(), strict=True))),
-    }
+def pooled(scores: Mapping[str, Score]) -> Score:
+    """The accuracy over all of the domains' images."""
+    keys = "right", "images", "of_other_classes"
+    return _score(*(sum(score[key] for score in scores.values()) for key in keys))
+
+
+def _score(right: int, images: int, left_out: int) -> Score:
+    accuracy = right / images if images else None
+    return {"accuracy": accuracy, "right": right, "images": images, "of_other_classes": left_out}
 
 
 @jax.jit(static_argnames="mesh")

@@ -1,7 +1,10 @@
 """`rads train --config pacs_nss` and its like: fine-tunes a classifier on labelled images."""
 
+import collections
 import dataclasses
 import functools
+import json
+import logging
 import numbers
 from pathlib import Path
 from typing import Any
@@ -10,11 +13,11 @@ import jax
 from ml_collections import ConfigDict
 
 from rads_jax.data.augment import Augmentation
-from rads_jax.data.examples import by_domain, fingerprint
+from rads_jax.data.examples import by_domain, fingerprint, name_key
 from rads_jax.data.images import check_readable
 from rads_jax.data.pipelines import Rows, training_batches
 from rads_jax.data.protocols import PROTOCOLS, Division, divide
-from rads_jax.jobs.accuracy import count_right, score_domains
+from rads_jax.jobs.accuracy import count_right, pooled, score_domains
 from rads_jax.jobs.styles import sample_bank
 from rads_jax.jobs.workdirs import MODEL_FILE, Trained, open_workdir, read_plan
 from rads_jax.methods.base import Batch
@@ -24,13 +27,15 @@ from rads_jax.models.inputs import as_floats
 from rads_jax.runtime import container, hosts, loop
 from rads_jax.runtime.configs import check_rules
 from rads_jax.runtime.files import RUN_FORMAT_VERSION, write_json
-from rads_jax.runtime.method_files import load_method
+from rads_jax.runtime.method_files import METHODS, load_method
 from rads_jax.runtime.model_files import load_model, save_model
 from rads_jax.runtime.optimizers import Optimizer
 from rads_jax.runtime.progress import Progress, silent
 from rads_jax.runtime.step import Loss, Task, Weights
 from rads_jax.runtime.style_files import load_stylizer, pack_stylizer
 from rads_jax.style.stylizer import Stylizer
+
+_log = logging.getLogger(__name__)
 
 
 def train_classifier(config: ConfigDict, workdir: Path, progress: Progress = silent) -> Trained:
@@ -41,6 +46,7 @@ def train_classifier(config: ConfigDict, workdir: Path, progress: Progress = sil
         augmentation = Augmentation(**config.augment)
         method, method_name = load_method(config)
         data = divide(config)
+        _announce(data)
         pretrained = load_model(config.model, precision=config.precision)
         stylizer = load_stylizer(config.stylizer, precision=config.precision)
         examples = (*data.training, *data.validation, *data.targets)
@@ -50,6 +56,8 @@ def train_classifier(config: ConfigDict, workdir: Path, progress: Progress = sil
         bank = sample_bank(stylizer, sources, config.data.size, config.max_styles, progress)
         if config.nss.enabled:
             bank.check_count(config.nss.num_styles)
+        targets = fingerprint(data.targets)
+    hosts.check_same(targets)
 
     tuning = FineTuning(method, config.frozen_stages, config.frozen_norm)
     untrained = _untrained(pretrained, data.class_names, config.data.size)
@@ -78,16 +86,7 @@ def train_classifier(config: ConfigDict, workdir: Path, progress: Progress = sil
             if hosts.is_lead():
                 save_model(model, workdir / MODEL_FILE, bank, training=recipe)
         # Only now, with the model saved, is a target's label used.
-        accuracy = round(float(chosen.score), 6) if data.validation else None
-        results = {
-            "format_version": RUN_FORMAT_VERSION,
-            "step": int(chosen.step),
-            "validation": {"accuracy": accuracy, "images": len(data.validation)},
-            "targets": score_domains(model, data.targets, progress),
-            "notes": data.notes,
-        }
-        if hosts.is_lead():
-            write_json(workdir / "results.json", results)
+        results = _results(workdir, data, chosen, score_domains(model, data.targets, progress))
     return Trained(workdir / MODEL_FILE, results)
 
 
@@ -104,6 +103,38 @@ def classifier_loss(tuning: FineTuning) -> Loss:
     return loss
 
 
+def _class_counts(data: Division) -> dict[str, int]:
+    counts = collections.Counter(name_key(example.label) for example in data.training)
+    return {name: counts[name_key(name)] for name in data.class_names}
+
+
+def _announce(data: Division) -> None:
+    """Says how the folders were read, while a mistake still costs nothing."""
+    counts = ", ".join(f"{name} {count}" for name, count in _class_counts(data).items())
+    _log.info("Training images of %s: %s.", ", ".join(by_domain(data.training)), counts)
+
+
+def _results(
+    workdir: Path, data: Division, chosen: loop.Chosen, scores: dict[str, Any]
+) -> dict[str, Any]:
+    """Writes `results.json`, keeping the scores of other targets from an earlier run."""
+    path = workdir / "results.json"
+    if hosts.is_lead() and path.exists():
+        scores = json.loads(path.read_text())["targets"]["domains"] | scores
+    accuracy = round(float(chosen.score), 6) if data.validation else None
+    results = {
+        "format_version": RUN_FORMAT_VERSION,
+        "step": int(chosen.step),
+        "training": _class_counts(data),
+        "validation": {"accuracy": accuracy, "images": len(data.validation)},
+        "targets": {"domains": scores, "pooled": pooled(scores)},
+        "notes": data.notes,
+    }
+    if hosts.is_lead():
+        write_json(path, results)
+    return results
+
+
 def _untrained(pretrained: Classifier, class_names: tuple[str, ...], size: int) -> Classifier:
     preprocessing = dataclasses.replace(
         pretrained.preprocessing, size=size, crop=None, interpolation="bilinear"
@@ -118,8 +149,9 @@ def _untrained(pretrained: Classifier, class_names: tuple[str, ...], size: int) 
 def _recipe(
     config: ConfigDict, method: str, pretrained: Classifier, stylizer: Stylizer, data: Division
 ) -> dict[str, Any]:
-    """The config with checksums for its paths, and without the targets, which change no weight."""
-    recipe = config.to_dict()
+    """The settings that decide the weights, with checksums for paths."""
+    unused = {"log_every", *METHODS} - {config.method} | (set() if config.nss.enabled else {"nss"})
+    recipe = {key: value for key, value in config.to_dict().items() if key not in unused}
     for key in ("root", "layout", "lists", "targets"):
         del recipe["data"][key]
     recipe["data"] |= {

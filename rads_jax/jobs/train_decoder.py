@@ -47,6 +47,7 @@ def train_decoder(config: ConfigDict, workdir: Path, progress: Progress = silent
 
     # The data is known by its fingerprint, so that the file holds no path of its maker's.
     recipe = config.to_dict()
+    del recipe["log_every"]
     recipe["data"]["photos"] = photos.fingerprint(contents=True)
     recipe["data"]["paintings"] = paintings.fingerprint(contents=True)
     if critic := task.frozen[1]:

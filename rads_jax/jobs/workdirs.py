@@ -49,11 +49,15 @@ def read_plan(config: ConfigDict) -> Plan:
 @contextlib.contextmanager
 def open_workdir(workdir: Path, config: ConfigDict, settings: Mapping[str, Any]) -> Iterator[None]:
     """Holds `workdir` for the run that `settings` identify, and records how it was started."""
-    hosts.check_same(settings)
+    hosts.check_same([settings, config.log_every])
+
+    def has_work() -> bool:
+        return any(workdir.glob("checkpoints/*")) or (workdir / MODEL_FILE).exists()
+
     with contextlib.ExitStack() as stack:
         with hosts.together():
             if hosts.is_lead():
-                stack.enter_context(claim(workdir, {"job": "train", **settings}))
+                stack.enter_context(claim(workdir, {"job": "train", **settings}, has_work))
                 write_json(workdir / "config.json", config.to_dict())
                 path = workdir / "environment.jsonl"
                 with append_journal(path, keep=len(list(read_journal(path)))) as append:

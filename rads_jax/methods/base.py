@@ -5,10 +5,12 @@ import dataclasses
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import optax
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from rads_jax.errors import UsageError
 from rads_jax.methods.learner import Learner, Logits
 from rads_jax.models.convolution import Maps
 from rads_jax.smoothing.selection import choose_styles
@@ -77,3 +79,14 @@ def cross_entropy(logits: Logits, labels: Int[Array, " batch"]) -> Array:
 def accuracy(logits: Logits, labels: Int[Array, " batch"]) -> Array:
     """The share of the batch whose largest logit is its label's."""
     return (logits.argmax(-1) == labels).mean(dtype="float32")
+
+
+def checked(result: Any) -> Result:
+    """What a `Method.loss` returned, or a `UsageError` that says what it should have."""
+    match result:
+        case (loss, dict() as scalars) if all(jnp.ndim(x) == 0 for x in (loss, *scalars.values())):
+            return loss, scalars
+    raise UsageError(
+        "A method's loss() must return a scalar and a dict of scalars to log, such as "
+        f"`loss.mean(), {{}}`. It returned the shapes {jax.tree.map(jnp.shape, result)}."
+    )

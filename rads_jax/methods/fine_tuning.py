@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, PRNGKeyArray
 
-from rads_jax.methods.base import Batch, Method
+from rads_jax.methods.base import Batch, Method, checked
 from rads_jax.methods.learner import Learner
 from rads_jax.models.classifier import Classifier
 from rads_jax.models.resnet import EARLY_PARTS, STAGE_PARTS
@@ -59,7 +59,7 @@ class FineTuning:
             self.frozen_norm,
             fixed_early=learnt["network"].keys().isdisjoint(EARLY_PARTS),
         )
-        loss, scalars = self.method.loss(model, batch, key)
+        loss, scalars = checked(self.method.loss(model, batch, key))
         return loss, (scalars, model.stats)
 
 

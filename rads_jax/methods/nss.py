@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rads_jax.errors import UsageError
-from rads_jax.methods.base import Batch, Method, ParamPath, Result, accuracy, cross_entropy
+from rads_jax.methods.base import Batch, Method, ParamPath, Result, accuracy, checked, cross_entropy
 from rads_jax.methods.erm import ERM
 from rads_jax.methods.learner import Learner
 
@@ -53,7 +53,7 @@ class NSS(Method):
     def loss(self, model: Learner, batch: Batch, key: PRNGKeyArray) -> Result:
         """The base loss and the three terms on the views."""
         base_key, style_key = jax.random.split(key)
-        base, scalars = self.base.loss(model, batch, base_key)
+        base, scalars = checked(self.base.loss(model, batch, base_key))
         views = batch.restyle(style_key, self.num_styles)
         logits = model(views.reshape(-1, *views.shape[2:])).reshape(*views.shape[:2], -1)
         terms = self.terms(logits, batch.labels)

@@ -1,49 +1,52 @@
 """Finding an ml-collections config by name or path, and applying `--config.key=value` to it."""
 
 import ast
+import contextlib
 import difflib
 import importlib
 import pkgutil
 import runpy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
-from rads_jax.errors import UsageError
+from rads_jax.errors import RadsError, UsageError
 
 _PACKAGE = "rads_jax.configs"
 
 
-def load_config(spec: str, overrides: Mapping[str, str] | None = None) -> ConfigDict:
+def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
     """The config `NAME[:OVERLAY]`, where the name is a shipped one or a Python file.
 
     Args:
         spec: The name. The overlay, if any, is passed to the file's `get_config`.
-        overrides: Values as typed on a command line, by dotted key.
+        overrides: Values by dotted key, as they are or as typed on a command line.
     """
     name, _, overlay = spec.partition(":")
     names = _module(name)
     known = names.get("OVERLAYS")
     if overlay and known is not None and overlay not in known:
         raise UsageError(f"Config {name} has no overlay {overlay!r}. It has: {', '.join(known)}.")
-    try:
+    with users_code(f"get_config() in {name}"):
         config = ConfigDict(names["get_config"](*[overlay] if overlay else [])).lock()
-    except Exception as error:  # The file is the user's own code.
-        cause = " ".join(str(error).split())
-        raise UsageError(
-            f"get_config() in {name} failed: {type(error).__name__}: {cause}"
-        ) from error
-
-    keys = list(flatten_dict(config.to_dict(), sep="."))
-    for key, text in (overrides or {}).items():
-        if key not in keys:
-            (nearest,) = difflib.get_close_matches(key, keys, n=1, cutoff=0)
-            raise UsageError(f"The config has no key {key!r}. The nearest is --config.{nearest}.")
-        config.update_from_flattened_dict({key: _parse(key, text, config[key])})
+    for key, value in (overrides or {}).items():
+        _override(config, key, str(value))
     return config
+
+
+@contextlib.contextmanager
+def users_code(what: str) -> Iterator[None]:
+    """Turns whatever a user's own file raises into a `UsageError` about `what`."""
+    try:
+        yield
+    except RadsError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        raise UsageError(f"{what} failed: {type(error).__name__}: {cause}") from error
 
 
 def check_rules(
@@ -60,9 +63,33 @@ def _module(name: str) -> Mapping[str, Any]:
     shipped = [module.name for module in modules if not module.name.startswith("_")]
     if name in shipped:
         return vars(importlib.import_module(f"{_PACKAGE}.{name}"))
-    if not Path(name).is_file():
-        raise UsageError(f"{name} is neither a file nor a shipped config ({', '.join(shipped)}).")
-    return runpy.run_path(name)
+    if not (name.endswith(".py") and Path(name).is_file()):
+        raise UsageError(
+            f"{name} is neither a Python file nor a shipped config ({', '.join(shipped)})."
+        )
+    with users_code(f"Running {name}"):
+        return runpy.run_path(name)
+
+
+def _override(config: ConfigDict, key: str, text: str) -> None:
+    keys = list(flatten_dict(config.to_dict(), sep="."))
+    section, _, name = key.partition(".")
+    if key in keys:
+        config.update_from_flattened_dict({key: _parse(key, text, config[key])})
+    elif section == "options" and section in config and name.isidentifier():
+        # Only a user's own method knows its keywords.
+        with config.options.unlocked():
+            config.options[name] = _literal_or_text(text)
+    else:
+        (nearest,) = difflib.get_close_matches(key, keys, n=1, cutoff=0)
+        raise UsageError(f"The config has no key {key!r}. The nearest is --config.{nearest}.")
+
+
+def _literal_or_text(text: str) -> Any:
+    try:
+        return ast.literal_eval(text.title() if text in ("true", "false") else text)
+    except (ValueError, SyntaxError):
+        return text
 
 
 def _parse(key: str, text: str, current: Any) -> Any:

@@ -62,8 +62,12 @@ def _check_writable(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def claim(folder: Path, settings: Mapping[str, Any]) -> Iterator[None]:
+def claim(
+    folder: Path, settings: Mapping[str, Any], has_work: Callable[[], bool] = lambda: True
+) -> Iterator[None]:
     """Holds `folder` for the one run that `settings` describe, whether new or resumed.
+
+    Another run of the same job is replaced, unless it `has_work` that would be lost.
 
     Raises:
         RadsError: The folder is in use, or holds anything but that same run.
@@ -80,31 +84,31 @@ def claim(folder: Path, settings: Mapping[str, Any]) -> Iterator[None]:
         ) from None
     try:
         versioned = {"format_version": RUN_FORMAT_VERSION, **settings}
-        if record.exists():
-            _check_same_run(record, json.loads(json.dumps(versioned)))
-        else:
+        if not record.exists() or _is_new_run(record, json.loads(json.dumps(versioned)), has_work):
             write_json(record, versioned)
         yield
     finally:
         lock.release()
 
 
-def _check_same_run(record: Path, settings: dict[str, Any]) -> None:
+def _is_new_run(record: Path, settings: dict[str, Any], has_work: Callable[[], bool]) -> bool:
     remedy = "Choose another folder, or delete this one to start again."
     try:
         before = flatten_dict(dict(json.loads(record.read_text())), sep=".")
     except (ValueError, TypeError):
         raise RadsError(f"{record} is damaged. {remedy}") from None
     now = flatten_dict(settings, sep=".")
-    # Between different jobs, every other difference is noise.
-    keys = ["job"] if before.get("job") != now.get("job") else sorted(before.keys() | now.keys())
+    # Between different jobs or formats, every other difference is noise.
+    foreign = [key for key in ("job", "format_version") if before.get(key) != now.get(key)]
+    keys = foreign or sorted(before.keys() | now.keys())
     changes = [
         f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
         for key in keys
         if before.get(key) != now.get(key)
     ]
-    if changes:
+    if foreign or (changes and has_work()):
         raise UsageError(f"{record.parent} holds a different run: {'; '.join(changes)}. {remedy}")
+    return bool(changes)
 
 
 def read_journal(path: Path) -> Iterator[dict[str, Any]]:

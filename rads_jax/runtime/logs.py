@@ -1,7 +1,8 @@
-"""A run's metrics, as JSON Lines and for TensorBoard."""
+"""A run's metrics, as JSON Lines, for TensorBoard, and through `logging`."""
 
 import contextlib
 import itertools
+import logging
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -12,6 +13,8 @@ import tensorboardX
 from rads_jax.runtime.files import append_journal, read_journal
 
 Log = Callable[[Mapping[str, Any]], None]
+
+_log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
@@ -33,7 +36,11 @@ def open_log(workdir: Path, start: int) -> Iterator[Log]:
         def log(record: Mapping[str, Any]) -> None:
             append(record)
             draw(record)
+            name = "loss" if "loss" in record else "validation"
+            _log.info("Step %d: %s %.4g", record["step"], name, record[name])
 
         for record in kept:
             draw(record)
+        if start:
+            _log.info("Resuming after step %d.", start)
         yield log

@@ -42,6 +42,8 @@ class Optimizer:
         rules |= {key: (0 <= values[key] < 1, "from 0 to below 1") for key in ("momentum", "b2")}
         for key in ("warmup_steps", "final_share", "weight_decay", "clip_norm"):
             rules[key] = (values[key] >= 0, "at least 0")
+        if self.name == "adam":
+            rules["momentum"] = (self.momentum == 0, "0 with adam")
         check_rules(values, rules, "optimizer.")
 
     def build(self, steps: int) -> optax.GradientTransformation:

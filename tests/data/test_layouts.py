@@ -27,7 +27,7 @@ def places(root, *arguments, **options):
         ("cat/siamese dog/pug dog", "source:cat source:dog source:dog"),
         ("cat/images dog/images", "source:cat source:dog"),
         ("images text", "source:images source:text"),
-        ("zip/pets/cat zip/pets/dog", "pets:cat pets:dog"),
+        ("zip/pets/cat zip/pets/dog", "source:cat source:dog"),
         ("a/cat a/dog b/Dog", "a:cat a:dog b:Dog"),
         ("all/a/images/cat all/a/images/dog all/b/cat", "a:cat a:dog b:cat"),
     ],
@@ -42,10 +42,24 @@ def test_the_layout_can_be_given(tmp_path):
     assert places(tmp_path, layout="classes") == ["source:cat", "source:dog"]
 
 
+def test_a_lone_domain_can_be_named(tmp_path):
+    tree(tmp_path, "zip/north/cat", "zip/north/dog")
+    assert places(tmp_path, layout="domains") == ["north:cat", "north:dog"]
+
+
+def test_a_class_without_images_is_named(tmp_path, caplog):
+    tree(tmp_path, "cat", "dog", ".git", "__MACOSX")
+    (tmp_path / "horse").mkdir()
+    assert places(tmp_path) == ["source:cat", "source:dog"]
+    assert caplog.messages == ["horse holds no images, and is passed over."]
+
+
 @pytest.mark.parametrize(
     ("folders", "message"),
     [
         (["cat", "dog", "."], r"images in \./ have no class"),
+        (["train/cat", "train/dog", "test"], "whether the folders in train/ are classes"),
+        (["a/cat", "a/dog", "b/cats", "b/dogs"], "folders in a/ and b/ are classes"),
         (["cat"], "at least two classes"),
         (["a/cat", "b/cat", "b"], "images in b/ have no class"),
         (["Dog", "dog", "cat"], "Dog/ and dog/ stand for the same name"),

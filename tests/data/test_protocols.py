@@ -87,6 +87,12 @@ def test_pacs_with_its_official_lists(data):
     assert not pacs.notes
 
 
+def test_a_missing_target_domain_is_reported(tmp_path):
+    root = tiny.labelled(tmp_path, ("photo", "cartoon", "sketch"), ("dog", "horse"), count=2)
+    notes = division(root, "pacs_erm", data__sources="photo").notes
+    assert "PACS has 2,048 images in art_painting, and this copy has 0." in notes
+
+
 def test_a_partial_copy_of_a_benchmark_is_reported(data):
     office = division(data / "office31", "office31_erm", data__sources="dslr", data__targets="")
     assert office.notes == ["Office-31 has 498 images in dslr, and this copy has 332."]

@@ -3,6 +3,7 @@ import shutil
 import socket
 import sys
 import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,6 +41,26 @@ def test_a_data_set_holds_just_what_its_source_did(root, tmp_path, monkeypatch, 
     assert len(list((tmp_path / "out").glob("*.array_record*"))) > 1
     assert fingerprint(find_examples(tmp_path / "out")) == fingerprint(find_examples(root))
     assert "tensorflow" not in sys.modules
+
+
+def test_a_zip_of_one_domain_from_macos_equals_its_folder(tmp_path, capsys):
+    root = tiny.labelled(tmp_path / "train", classes=("cafXX", "dog"), count=2)
+    archive = Path(shutil.make_archive(tmp_path / "a", "zip", tmp_path, "train"))
+    archive.write_bytes(archive.read_bytes().replace(b"cafXX", "caf\u00e9".encode()))
+    next(root.rglob("cafXX")).rename(next(root.rglob("dog")).with_name("caf\u00e9"))
+    assert rads.prepare(archive, tmp_path / "out").class_names == ("caf\u00e9", "dog")
+    assert fingerprint(find_examples(tmp_path / "out")) == fingerprint(find_examples(root))
+    assert not capsys.readouterr().out
+
+    archive.write_bytes(archive.read_bytes().replace("\u00e9".encode(), b"\x82s"))
+    with pytest.raises(rads.RadsError, match="names that are not UTF-8"):
+        rads.prepare(archive, tmp_path / "other")
+
+
+def test_the_layout_is_fixed_by_preparing(root, tmp_path):
+    rads.prepare(root, tmp_path / "out")
+    with pytest.raises(rads.UsageError, match="Prepare it again with --layout classes"):
+        find_examples(tmp_path / "out", layout="classes")
 
 
 def test_tfds_itself_reads_it(root, tmp_path):
@@ -109,6 +130,7 @@ def test_bad_sources_are_named_and_leave_nothing(root, tmp_path):
         with pytest.raises(rads.RadsError, match=f"{name} cannot be unpacked"):
             rads.prepare(tmp_path / name, tmp_path / "out")
     (root / "sketch/dog/1.png").write_text("not a picture")
-    with pytest.raises(rads.RadsError, match=r"sketch/dog/1\.png: not an image"):
-        rads.prepare(root, tmp_path / "out")
+    for source in (root, shutil.make_archive(tmp_path / "bad", "zip", root)):
+        with pytest.raises(rads.RadsError, match=f"{source}/sketch/dog/1.png: not an image"):
+            rads.prepare(source, tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from flax.traverse_util import flatten_dict
 
 import rads_jax as rads
 from rads_jax.jobs.inspect import inspect
@@ -119,9 +120,38 @@ def test_a_changed_run_is_refused(finished, settings, root, tmp_path):
             train(settings, finished, {key: value})
 
 
+def test_a_rerun_may_change_what_decides_no_weight(finished, settings, tmp_path):
+    shutil.copytree(finished, tmp_path / "w")
+    train(settings, tmp_path / "w", {"data.targets": "", "log_every": 1, "rsc.muted": 0.5})
+    for name in ("model.safetensors", "results.json"):
+        assert (tmp_path / "w" / name).read_bytes() == (finished / name).read_bytes()
+
+
+def test_the_record_has_the_keys_of_format_1(finished):
+    """With another key, every stored workdir would be refused as a different run."""
+    stored = Path(__file__).parents[1] / "runtime/stored/v1-rads-run.json"
+    old, new = (json.loads(path.read_text()) for path in (stored, finished / "rads-run.json"))
+    assert flatten_dict(old).keys() == flatten_dict(new).keys()
+
+
+def test_a_broken_method_is_named_and_leaves_the_workdir_free(finished, settings, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import rads_jax as rads\n"
+        "class Bare(rads.Method):\n"
+        "    def loss(self, model, batch, key):\n"
+        "        return batch.images.mean()\n"
+    )
+    with pytest.raises(rads.UsageError, match="must return a scalar and a dict"):
+        train(settings, tmp_path / "w", {"method": f"{tmp_path}/mine.py:Bare"})
+    trained = train(settings, tmp_path / "w")
+    assert trained.model.read_bytes() == (finished / "model.safetensors").read_bytes()
+
+
 @pytest.mark.parametrize(
     ("more", "message"),
     [
+        ({"optimizer.momentum": "0.9"}, "momentum must be 0 with adam"),
+        ({"options.muted": "0.5"}, "for a method of your own"),
         ({"data.root": ""}, "data.root must be a folder"),
         ({"method": "nss"}, "set --config.nss.enabled=true"),
         ({"batch_size": "6"}, "multiple of 4"),
@@ -143,17 +173,24 @@ def test_a_checkpoint_from_four_devices_resumes_on_one(finished, settings, tmp_p
 
     with pytest.raises(KeyboardInterrupt):
         train(settings, tmp_path, progress=stop)
-    assert "source validation" in tiny.finish(start(settings, tmp_path))
+    output = tiny.finish(start(settings, tmp_path))
+    for line in (
+        "of a, b: across 16, down 16",
+        "Resuming after step 2",
+        "Step 4: loss",
+        "source v",
+    ):
+        assert output.count(line) == 1
     assert [line["devices"] for line in read_journal(tmp_path / "environment.jsonl")] == [4, 1]
     assert_close(tmp_path, finished)
 
 
-def two_processes(settings, workdirs, *more):
+def two_processes(settings, workdirs, second=None):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     return [
-        start(settings, path, "--coordinator", address, "--process", f"{i}/2", *more, devices=2)
-        for i, path in enumerate(workdirs)
+        start(own, workdirs[i], "--coordinator", address, "--process", f"{i}/2", devices=2)
+        for i, own in enumerate([settings, settings | (second or {})])
     ]
 
 
@@ -166,7 +203,7 @@ def test_two_processes_match_one_and_only_the_first_writes(finished, settings, t
 
 
 @pytest.mark.slow
-def test_two_processes_stop_resume_and_fail_together(settings, tmp_path):
+def test_two_processes_stop_resume_and_fail_together(settings, root, tmp_path):
     more = {"steps": "150", "nss.enabled": "true", "frozen_norm": "false", "accumulate": "2"}
     more |= {"optimizer.name": "sgd", "optimizer.learning_rate": "1e-4", "checkpoint_every": "75"}
     workdirs = [tmp_path / "0", tmp_path / "1"]
@@ -183,6 +220,11 @@ def test_two_processes_stop_resume_and_fail_together(settings, tmp_path):
     lead, other = two_processes(settings, workdirs)
     assert "holds a different run" in tiny.finish(lead, 2)
     assert "Another process stopped" in tiny.finish(other, 1)
+
+    shutil.copytree(root, tmp_path / "copy")
+    (tmp_path / "copy/c/down/0.png").unlink()
+    for process in two_processes(settings, workdirs, {"data.root": tmp_path / "copy"}):
+        assert "The processes differ" in tiny.finish(process, 2)
 
 
 def wait_for_step(process, workdir, step):

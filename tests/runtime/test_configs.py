@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 import rads_jax as rads
+from rads_jax.cli.arguments import parse
 from rads_jax.runtime.configs import load_config
 from rads_jax.runtime.method_files import load_method
 
@@ -29,6 +30,23 @@ def test_a_file_is_a_config(tmp_path):
         file.write("def get_config():\n    decoder.get_config().data.drawing_shar = 0\n")
     with pytest.raises(rads.UsageError, match='Did you mean "drawing_share"'):
         load_config(str(tmp_path / "mine.py"))
+
+    (tmp_path / "mine.py").write_text("import rads\n")
+    with pytest.raises(rads.UsageError, match=r"mine\.py failed: ModuleNotFoundError"):
+        load_config(str(tmp_path / "mine.py"))
+
+
+def test_overrides_may_be_values_and_may_add_options():
+    overrides = {"steps": 10, "data.root": Path("a"), "options.x": "0.4", "options.y": "soft"}
+    config = load_config("folder_erm", overrides)
+    assert (config.steps, config.data.root) == (10, "a")
+    assert config.options.to_dict() == {"x": 0.4, "y": "soft"}
+
+
+def test_the_home_folder_is_found_after_an_equals_sign():
+    options = parse(["train", "--config=x", "--workdir=~/w", "--config.data.root=~/a=b"])
+    assert options["workdir"] == str(Path.home() / "w")
+    assert options["overrides"] == {"data.root": str(Path.home() / "a=b")}
 
 
 @pytest.mark.parametrize(
