@@ -13,6 +13,9 @@ from .methods.learner import Learner as Learner
 from .methods.nss import NSS as NSS
 from .methods.rsc import RSC as RSC
 from .methods.sagnet import SagNet as SagNet
+from .metrics.selective import Curve as Curve
+from .metrics.selective import abstention_curve as abstention_curve
+from .metrics.selective import area_interval as area_interval
 from .models.classifier import Classifier as Classifier
 from .models.classifier import Preprocessing as Preprocessing
 from .runtime.configs import load_config as load_config
@@ -34,6 +37,8 @@ from .style.adain import adain as adain
 from .style.adain import moments as moments
 from .style.bank import StyleBank as StyleBank
 from .style.bank import style_bank as style_bank
+from .style.corruptions import CORRUPTIONS as CORRUPTIONS
+from .style.corruptions import corrupt as corrupt
 from .style.stylizer import Stylizer as Stylizer
 from .style.views import stylize as stylize
 

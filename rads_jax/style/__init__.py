@@ -1,1 +1,1 @@
-"""AdaIN, the stylizer and style banks."""
+"""AdaIN, the stylizer, style banks and corruptions."""

@@ -1,0 +1,119 @@
+"""Accuracy against abstention, for any score by which the surest images are answered first."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, Real
+
+from rads_jax.errors import UsageError
+
+Scores = Real[Array | np.ndarray, " images"]
+Hits = Bool[Array | np.ndarray, " images"]
+
+# Resamples that are held in memory at once.
+_RESAMPLES_AT_ONCE = 50
+
+
+@struct.dataclass
+class Curve:
+    """What follows from answering the surest image, the surest two, and so on up to all.
+
+    Attributes:
+        right: The expected number of right answers at each of those points.
+    """
+
+    right: Float[Array, "*batch images"]
+
+    @property
+    def _answered(self) -> Float[Array, "*batch images"]:
+        return jnp.ones_like(self.right).cumsum(-1)
+
+    @property
+    def abstained(self) -> Float[Array, "*batch images"]:
+        """The share of the images that is not answered."""
+        return 1 - self._answered / self.right.shape[-1]
+
+    @property
+    def accuracy(self) -> Float[Array, "*batch images"]:
+        """On the images that are answered."""
+        return self.right / self._answered
+
+    @property
+    def abstained_accuracy(self) -> Float[Array, "*batch images"]:
+        """On the images that are not. NaN at the last point, where there are none."""
+        return (self.right[..., -1:] - self.right) / (self.right.shape[-1] - self._answered)
+
+    @property
+    def area(self) -> Float[Array, "*batch"]:
+        """Under `accuracy`, as `abstained` goes from 0 to 1. This is 1 - AURC; higher is better."""
+        return self.accuracy.mean(-1)
+
+    @property
+    def augrc(self) -> Float[Array, "*batch"]:
+        """The area under the share of all images that is answered wrongly. Lower is better."""
+        count, wrong = self.right.shape[-1], self._answered - self.right
+        return (wrong.mean(-1) - wrong[..., -1] / (2 * count)) / count
+
+
+def abstention_curve(scores: Scores, correct: Hits) -> Curve:
+    """The curve of answering in the order of falling `scores`. Pure.
+
+    Tied images are answered in random order, so each counts as their mean accuracy, and the order
+    of the rows plays no part. A NaN score comes last.
+
+    >>> scores, correct = np.array([1.0, 0.5, 0.5]), np.array([True, True, False])
+    >>> abstention_curve(scores, correct).right.tolist()
+    [1.0, 1.5, 2.0]
+    """
+    _check(scores, correct)
+    return _curve(scores, correct)
+
+
+def area_interval(
+    scores: Scores, correct: Hits, key: PRNGKeyArray, *, resamples: int = 1000
+) -> Float[Array, "2"]:
+    """The 95% percentile bootstrap interval of the curve's `area`, over images. Pure."""
+    _check(scores, correct)
+    if resamples < 1:
+        raise UsageError(f"resamples must be at least 1, not {resamples}.")
+    return _interval(scores, correct, jax.random.split(key, resamples))
+
+
+def _check(scores: Scores, correct: Hits) -> None:
+    if np.ndim(scores) != 1 or np.shape(scores) != np.shape(correct) or not len(scores):
+        raise UsageError(
+            "scores and correct must have one value for each of at least one image, and have the "
+            f"shapes {list(np.shape(scores))} and {list(np.shape(correct))}."
+        )
+    if getattr(correct, "dtype", None) != np.bool_:
+        raise UsageError("correct must be an array of booleans, such as `answers == labels`.")
+
+
+def _in_order(scores: Scores, correct: Hits) -> tuple[Array, Array]:
+    """Each image's doubt, rising, and whether it is right."""
+    doubt = -jnp.asarray(scores, jnp.float32)
+    doubt, hits = jax.lax.sort((jnp.where(jnp.isnan(doubt), jnp.inf, doubt), correct), num_keys=2)
+    return doubt, hits
+
+
+@jax.jit
+def _curve(scores: Scores, correct: Hits) -> Curve:
+    doubt, hits = _in_order(scores, correct)
+    totals = jnp.cumulative_sum(hits.astype(jnp.float32), include_initial=True)
+    first, end = (jnp.searchsorted(doubt, doubt, side) for side in ("left", "right"))
+    taken, tied = jnp.arange(1, len(doubt) + 1) - first, end - first
+    share = taken.astype(jnp.float32) / tied.astype(jnp.float32)
+    return Curve(totals[first] + share * (totals[end] - totals[first]))
+
+
+@jax.jit
+def _interval(scores: Scores, correct: Hits, keys: PRNGKeyArray) -> Float[Array, "2"]:
+    doubt, hits = _in_order(scores, correct)
+
+    def area(key: PRNGKeyArray) -> Array:
+        rows = jax.random.randint(key, hits.shape, 0, len(hits))
+        return _curve(-doubt[rows], hits[rows]).area
+
+    areas = jax.lax.map(area, keys, batch_size=_RESAMPLES_AT_ONCE)
+    return jnp.quantile(areas, jnp.array([0.025, 0.975]))
