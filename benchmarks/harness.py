@@ -92,7 +92,8 @@ def _build(suite: Suite, name: str, weights: Path, images: np.ndarray) -> dict[s
     """Builds a pipeline in this worker and warms it up."""
     global _run
     _run, facts = suite.build(name, weights, images)
-    _run(images)
+    for _ in range(2):  # The call after compiling is still slow, while its memory is mapped.
+        _run(images)
     return facts
 
 

@@ -93,7 +93,8 @@ def _check(scores: Scores, correct: Hits) -> None:
 def _in_order(scores: Scores, correct: Hits) -> tuple[Array, Array]:
     """Each image's doubt, rising, and whether it is right."""
     doubt = -jnp.asarray(scores, jnp.float32)
-    doubt, hits = jax.lax.sort((jnp.where(jnp.isnan(doubt), jnp.inf, doubt), correct), num_keys=2)
+    doubt = jnp.where(jnp.isnan(doubt), jnp.inf, doubt)
+    doubt, hits = jax.lax.sort((doubt, jnp.asarray(correct)), num_keys=2)
     return doubt, hits
 
 
