@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import tensorboardX
-
 from rads_jax.runtime.files import append_journal, read_journal
 
 Log = Callable[[Mapping[str, Any]], None]
@@ -20,6 +18,8 @@ _log = logging.getLogger(__name__)
 @contextlib.contextmanager
 def open_log(workdir: Path, start: int) -> Iterator[Log]:
     """Takes records with a `step`, after dropping any that a crash left beyond step `start`."""
+    import tensorboardX  # Importing it sets an environment variable.
+
     path, events = workdir / "metrics.jsonl", workdir / "tensorboard"
     kept = list(itertools.takewhile(lambda record: record["step"] <= start, read_journal(path)))
     # Event files cannot be cut short, so they are drawn again from the journal.
