@@ -20,7 +20,8 @@ def test_it_steps_as_pytorch_does(name):
     else:
         reference = torch.optim.Adam(groups, weight_decay=0.01)
     decay = torch.optim.lr_scheduler.CosineAnnealingLR(reference, 5)
-    options = {"final_share": 0.0, "momentum": 0.9, "weight_decay": 0.01, "head_factor": 3.0}
+    options = {"final_share": 0.0, "weight_decay": 0.01, "head_factor": 3.0}
+    options |= {"momentum": 0.9} if name == "sgd" else {}
     optimizer = Optimizer(0.1, name, **options).build(steps=5)
 
     state = optimizer.init(params)
