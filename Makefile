@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/rads demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow
