@@ -1,9 +1,12 @@
 from .data.images import load_image as load_image
 from .errors import RadsError as RadsError
 from .errors import UsageError as UsageError
+from .jobs.evaluate import evaluate as evaluate
 from .jobs.gate import Gate as Gate
-from .jobs.gate import Prediction as Prediction
+from .jobs.predictions import Prediction as Prediction
 from .jobs.prepare import prepare as prepare
+from .jobs.report import write_report as write_report
+from .jobs.sweep import sweep as sweep
 from .jobs.train import train as train
 from .methods.base import Batch as Batch
 from .methods.base import Method as Method
@@ -30,6 +33,10 @@ from .runtime.style_files import save_stylizer as save_stylizer
 from .smoothing.decisions import Decision as Decision
 from .smoothing.decisions import Outcome as Outcome
 from .smoothing.decisions import decide as decide
+from .smoothing.decisions import decide_by as decide_by
+from .smoothing.scores import SCORES as SCORES
+from .smoothing.scores import Answer as Answer
+from .smoothing.scores import answer as answer
 from .smoothing.votes import Votes as Votes
 from .smoothing.votes import smooth as smooth
 from .style.adain import Moments as Moments

@@ -6,69 +6,27 @@ from pathlib import Path
 from typing import Any
 
 import rads_jax
+from rads_jax.cli.options import SHARED, part, whole
 from rads_jax.runtime import shipped
 
-
-def _whole(least: int, most: int) -> Callable[[str], int]:
-    def number(text: str) -> int:
-        if not least <= int(text) <= most:
-            raise argparse.ArgumentTypeError(f"must be from {least} to {most}, not {text}")
-        return int(text)
-
-    return number
-
-
-def _share(text: str) -> float:
-    try:
-        if 0 <= float(text) <= 1:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"must be a number from 0 to 1, such as 0.6, not {text}")
-
-
-def _process(text: str) -> tuple[int, int]:
-    index, _, count = text.partition("/")
-    if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
-        raise argparse.ArgumentTypeError(f"must be like 0/4, counting from 0, not {text}")
-    return int(index), int(count)
-
-
-# An option that is left out is not passed on, so each default lives in its job alone.
-_SHARED: dict[str, dict[str, Any]] = {
-    "--model": {
-        "help": f"a model file, a ResNet's weights, or a name (default: {shipped.DEFAULT_MODEL})"
-    },
-    "--stylizer": {"help": f"a stylizer file (default: {shipped.DEFAULT_STYLIZER})"},
-    "--num-styles": {
-        "type": _whole(1, 1000),
-        "metavar": "N",
-        "help": "views of each image (default: 10)",
-    },
-    "--style-strength": {
-        "type": _share,
-        "metavar": "SHARE",
-        "help": "0 keeps an image's own style (default: 1)",
-    },
-    "--size": {"type": _whole(16, 1024), "help": "the side of the resized images (default: 224)"},
-    "--seed": {"type": _whole(0, 2**32 - 1), "help": "fixes the choice of styles (default: 0)"},
-    "--precision": {
-        "choices": ("auto", "float32", "bfloat16"),
-        "help": "auto is bfloat16 where the hardware has it (default: auto)",
-    },
-}
 _IMAGES = "an image, or a folder that is searched at any depth"
 _FOLDER = "a new or empty folder; run the same command again to resume"
 _RESTYLING = ("--stylizer", "--style-strength", "--seed", "--precision")
+_GATE = (
+    *("--styles", "--score", "--threshold", "--min-agreement", "--num-styles", "--class-names"),
+    *(*_RESTYLING, "--batch-size"),
+)
+_BENCHMARKS = "pacs, vlcs, office_home, office31 or visda"
+_LAYOUTS = ("auto", "classes", "domains")
 
 
 def parse(argv: Sequence[str]) -> dict[str, Any]:
-    """The command and its options. `train` also gets `overrides`, from `--config.key=value`."""
+    """The command and its options. `--config.key=value` goes into `overrides`."""
     parser = _parser()
     namespace, rest = parser.parse_known_args([_with_home(word) for word in argv])
     options = vars(namespace)
-    if options["command"] == "train":
-        keys = argparse.ArgumentParser("rads train", usage=argparse.SUPPRESS, allow_abbrev=False)
+    if options["command"] in ("train", "sweep"):
+        keys = argparse.ArgumentParser("rads", usage=argparse.SUPPRESS, allow_abbrev=False)
         for flag in {word.partition("=")[0] for word in rest if word.startswith("--config.")}:
             keys.add_argument(flag, dest=flag.removeprefix("--config."), metavar="VALUE")
         overrides, rest = keys.parse_known_args(rest)
@@ -105,26 +63,34 @@ def _parser() -> argparse.ArgumentParser:
         )
         group = sub.add_argument_group("more options")
         for flag in shared:
-            group.add_argument(flag, **_SHARED[flag])
+            group.add_argument(flag, **SHARED[flag])
         return sub.add_argument
 
     add = command("demo", "Show accepting and abstaining on sample photographs.")
     add("--out", metavar="DIR", help="where to save the sheet (default: demo)")
 
-    add = command(
-        "predict", "Accept or abstain on every image.", "--model", "--num-styles", *_RESTYLING
-    )
+    add = command("predict", "Accept or abstain on every image.", "--model", *_GATE)
     add("images", metavar="IMAGES", help=_IMAGES)
     add("--out", metavar="DIR", required=True, help=_FOLDER)
-    add("--styles", help="source images or a bank (default: the model's own)")
-    add(
-        "--min-agreement",
-        type=_share,
-        metavar="SHARE",
-        help="of the votes, to accept (default: 0.6)",
-    )
-    add("--class-names", metavar="FILE", help="one name on each line (default: the model's own)")
-    add("--batch-size", type=_whole(1, 65536), metavar="N", help="images in each compiled call")
+
+    add = command("evaluate", "Measure how well each score abstains on labelled images.", *_GATE)
+    add("labelled", metavar="LABELLED", help="class folders, domains of them, or a data set")
+    add("--model", required=True, help="a model file, a ResNet's weights, or a name")
+    add("--out", metavar="DIR", required=True, help=_FOLDER)
+    add("--variant", metavar="NAME", help="original (default), wikiart, severity-N, or like fog-3")
+    add("--paintings", metavar="STYLES", help="for wikiart: images or a bank")
+    add("--variant-stylizer", metavar="FILE", help="for wikiart, in place of the fixed one")
+    add("--frost", metavar="DIR", help="photographs of frost; without them it is left out")
+    add("--every-corruption", action="store_true", help="all for each image, not one in turn")
+    add("--domains", metavar="A,B", help="default: those that the model was not trained on")
+    add("--benchmark", metavar="NAME", help=_BENCHMARKS)
+    add("--layout", choices=_LAYOUTS, help="what the top folders are")
+    for flag, what in (
+        ("--max-images", "in all"),
+        ("--per-class", "of each class"),
+        ("--per-class-and-domain", "of each class in each domain"),
+    ):
+        add(flag, type=whole(1, 10**9), metavar="N", help=f"sample at most so many {what}")
 
     add = command(
         "styles", "Make a style bank from source images.", "--stylizer", "--size", "--precision"
@@ -133,7 +99,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", metavar="BANK", required=True, help="a new file")
     add(
         "--max-styles",
-        type=_whole(1, 10**5),
+        type=whole(1, 10**5),
         metavar="N",
         help="sampled from each domain (default: 256)",
     )
@@ -154,22 +120,33 @@ def _parser() -> argparse.ArgumentParser:
     add = command("prepare", summary, among=data.add_subparsers(required=True, metavar="COMMAND"))
     add("source", metavar="FOLDER_OR_ARCHIVE", help="class folders, or domains of class folders")
     add("--out", metavar="DIR", required=True, help="a new or empty folder")
-    add("--benchmark", metavar="NAME", help="pacs, vlcs, office_home, office31 or visda")
-    add("--layout", choices=("auto", "classes", "domains"), help="what the top folders are")
+    add("--benchmark", metavar="NAME", help=_BENCHMARKS)
+    add("--layout", choices=_LAYOUTS, help="what the top folders are")
     add("--lists", metavar="DIR", help="PACS's official lists, for the validation split")
-    add("--shrink", type=_whole(32, 8192), metavar="PIXELS", help="the longest short side to keep")
+    add("--shrink", type=whole(32, 8192), metavar="PIXELS", help="the longest short side to keep")
 
     add = command("train", "Train from a config. Change its values with --config.key=value.")
     add("--config", metavar="NAME[:OVERLAY]", required=True, help="a shipped name or a file")
     add("--workdir", metavar="DIR", required=True, help=_FOLDER)
     add("--distributed", action="store_true", help="join the other hosts of a TPU pod or Slurm job")
     add("--coordinator", metavar="HOST:PORT", help="elsewhere: where process 0 listens")
-    add("--process", type=_process, metavar="I/N", help="with --coordinator: which process this is")
+    add("--process", type=part, metavar="I/N", help="with --coordinator: which process this is")
+
+    add = command("sweep", "Train and test a grid. Change its values with --config.key=value.")
+    add("--config", metavar="NAME[:OVERLAY]", required=True, help="a shipped name or a file")
+    add("--workdir", metavar="DIR", required=True, help=_FOLDER)
+    add("--dry-run", action="store_true", help="list the cells and their statuses; write nothing")
+    add("--shard", type=part, metavar="I/N", help="take every Nth cell, from the Ith")
+    add("--only", metavar="PATTERN", help="take the cells whose names match, such as '*-nss-*'")
+
+    add = command("report", "Write the paper's tables and figures from a sweep's results.")
+    add("workdir", metavar="DIR", help="a sweep's workdir")
+    add("--out", metavar="DIR", help="a new or empty folder, or a report's (default: DIR/report)")
 
     add = command("check-stylizer", "Measure content kept and style moved.", "--model", *_RESTYLING)
     add("images", metavar="IMAGES", help="a folder with labels.csv: file, class_index")
     add("--styles", required=True, help="images whose styles are applied")
-    add("--rounds", type=_whole(1, 1000), metavar="N", help="styles for each image (default: 1)")
+    add("--rounds", type=whole(1, 1000), metavar="N", help="styles for each image (default: 1)")
 
     add = command(
         "import-adain", "Make a stylizer file from pytorch-AdaIN's weights. Needs PyTorch."

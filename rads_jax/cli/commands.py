@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rads_jax.cli import summaries
 from rads_jax.runtime.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 # What to print, and the exit code.
 Result = tuple[str, int]
 
-_DONE, _SOME_ERRORS = 0, 3
+_DONE, _FAILED, _SOME_ERRORS = 0, 1, 3
 
 
 def _demo(progress: Progress, **options: Any) -> Result:
@@ -35,7 +36,16 @@ def _predict(progress: Progress, **options: Any) -> Result:
     from rads_jax.jobs.predict import predict
 
     text, code = _table(predict(progress=progress, **options), ("accept", "abstain", "error"))
-    return f"{text}\nThe threshold is not calibrated: an accepted label can be wrong.", code
+    return f"{text}\n{summaries.NOT_CALIBRATED}", code
+
+
+def _evaluate(progress: Progress, **options: Any) -> Result:
+    from rads_jax.jobs.evaluate import evaluate
+
+    metrics = evaluate(progress=progress, **options)
+    return summaries.evaluation(metrics, options["out"]), _SOME_ERRORS if metrics[
+        "errors"
+    ] else _DONE
 
 
 def _stylize(progress: Progress, **options: Any) -> Result:
@@ -77,24 +87,27 @@ def _train(
     trained = train(resolved, workdir, progress=progress if hosts.is_lead() else silent)
     if not hosts.is_lead():
         return "Done. Process 0 has the results.", _DONE
-    return "\n".join([*_accuracies(trained.results), f"Wrote {trained.model}."]), _DONE
+    return "\n".join([*summaries.accuracies(trained.results), f"Wrote {trained.model}."]), _DONE
 
 
-def _accuracies(results: dict[str, Any]) -> list[str]:
-    if not results:
-        return []
-    rows = [("source validation", results["validation"]), *results["targets"]["domains"].items()]
-    if len(rows) > 2:
-        rows.append(("targets, pooled", results["targets"]["pooled"]))
-    lines = [
-        f"  {name:20}{row['accuracy']:.3f} of {row['images']:,} images"
-        for name, row in rows
-        if row["images"]
-    ]
-    if left_out := results["targets"]["pooled"]["of_other_classes"]:
-        lines.append(f"Target images left out for being of other classes: {left_out:,}.")
-    heading = [f"Plain accuracy at step {results['step']:,}:"] if lines else []
-    return [*results["notes"], *heading, *lines]
+def _sweep(progress: Progress, config: str, overrides: dict[str, str], **options: Any) -> Result:
+    from rads_jax.runtime.configs import load_config
+
+    resolved = load_config(config, overrides)
+    from rads_jax.jobs.sweep import sweep
+
+    statuses = sweep(resolved, progress=progress, **options)
+    text = summaries.cells(statuses)
+    if options.get("dry_run"):
+        return text, _DONE
+    failed = any(status.startswith("failed") for status in statuses.values())
+    return f"{text}\nFor the tables: rads report {options['workdir']}", _FAILED if failed else _DONE
+
+
+def _report(progress: Progress, **options: Any) -> Result:
+    from rads_jax.jobs.report import write_report
+
+    return f"Wrote {write_report(**options)}, with CSV, LaTeX and figures beside it.", _DONE
 
 
 def _prepare(progress: Progress, **options: Any) -> Result:
@@ -124,25 +137,20 @@ def _import_adain(progress: Progress, encoder: str, decoder: str, out: str) -> R
 
 
 def _table(summary: "Summary", kinds: tuple[str, ...]) -> Result:
-    counts = ", ".join(f"{summary.counts.get(kind, 0)} {kind}" for kind in kinds)
-    lines = [f"{summary.table}: {counts}."]
-    if summary.reused:
-        lines.append(f"Rows kept from an earlier run of this command: {summary.reused}.")
-    if summary.skipped:
-        lines.append(f"Files passed over for not having an image's name: {summary.skipped}.")
-    if summary.counts.get("error"):
-        lines.append("The reason column says what is wrong with each error.")
-    return "\n".join(lines), _SOME_ERRORS if summary.counts.get("error") else _DONE
+    return summaries.table(summary, kinds), _SOME_ERRORS if summary.counts.get("error") else _DONE
 
 
 COMMANDS: dict[str, Callable[..., Result]] = {
     "demo": _demo,
     "predict": _predict,
+    "evaluate": _evaluate,
     "stylize": _stylize,
     "styles": _styles,
     "inspect": _inspect,
     "data": _prepare,
     "train": _train,
+    "sweep": _sweep,
+    "report": _report,
     "check-stylizer": _check_stylizer,
     "import-adain": _import_adain,
 }

@@ -80,6 +80,10 @@ def _progress_bars() -> Iterator[Progress]:
         def show(task: str, done: int, total: int) -> None:
             if task not in tasks:
                 tasks[task] = bars.add_task(task, total=total, completed=done)
+            elif (
+                done < bars.tasks[tasks[task]].completed
+            ):  # The same work, for a sweep's next cell.
+                bars.reset(tasks[task], total=total, completed=done)
             bars.update(tasks[task], completed=done)
 
         yield show

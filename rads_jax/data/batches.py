@@ -2,20 +2,20 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from rads_jax.data.images import ImageError, load_images
+from rads_jax.data.images import ImageError, ImageFile, load_images
 from rads_jax.models.classifier import Preprocessing
 
+F = TypeVar("F", bound=ImageFile)
 T = TypeVar("T")
 
 
 def map_images(
-    function: Callable[[Sequence[Path], np.ndarray], Iterable[T]],
-    paths: Sequence[Path],
+    function: Callable[[Sequence[F], np.ndarray], Iterable[T]],
+    paths: Sequence[F],
     preprocessing: Preprocessing,
     batch_size: int,
 ) -> Iterator[T | ImageError]:

@@ -6,11 +6,12 @@ from pathlib import Path, PureWindowsPath
 
 from rads_jax.errors import UsageError
 
+LABELS = "labels.csv"
 MAX_BYTES = 50_000_000
 
 
-def read_labels(path: Path) -> dict[str, int]:
-    """A table with the columns `file` and `class_index`, as a mapping."""
+def read_labels(path: Path, classes: int) -> dict[str, int]:
+    """A table with the columns `file` and `class_index`, for a model with so many `classes`."""
     lines = _lines(path)
     tables = (_rows(path, lines, delimiter) for delimiter in ",;\t")
     for rows in tables:
@@ -28,6 +29,11 @@ def read_labels(path: Path) -> dict[str, int]:
         if not name or not index.isdecimal() or any(cells[len(header) :]):
             raise UsageError(
                 f"{path}, line {number}: expected a file name and a whole number, not {cells}."
+            )
+        if int(index) >= classes:
+            raise UsageError(
+                f"{path}, line {number}: the class is {index}, and the model's run from 0 to "
+                f"{classes - 1}. Give the model that the labels are for."
             )
         if name in labels:
             raise UsageError(f"{path}, line {number}: {name} is listed twice. Keep one row.")

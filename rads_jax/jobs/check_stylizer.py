@@ -9,8 +9,7 @@ import numpy as np
 
 from rads_jax.data.folders import find_images
 from rads_jax.data.images import require_images
-from rads_jax.data.tables import read_labels
-from rads_jax.errors import UsageError
+from rads_jax.data.tables import LABELS, read_labels
 from rads_jax.methods.decoder import remaining_distance
 from rads_jax.models.classifier import Preprocessing
 from rads_jax.runtime import shipped
@@ -61,15 +60,9 @@ def check_stylizer(
 
     `precision` is the stylizer's. The networks that measure it always run in float32.
     """
-    table = Path(images) / "labels.csv"
-    labels = dict(sorted(read_labels(table).items()))
     paintings = find_images(styles).paths
     classifier, judge = load_model(model), load_encoder(_JUDGE)
-    if max(labels.values()) >= len(classifier.class_names):
-        raise UsageError(
-            f"{table} has class {max(labels.values())}, and the model's classes run from 0 to "
-            f"{len(classifier.class_names) - 1}. Give the model that the labels are for."
-        )
+    labels = dict(sorted(read_labels(Path(images) / LABELS, len(classifier.class_names)).items()))
     restyler = load_stylizer(stylizer, precision=precision)
 
     whole = Preprocessing()

@@ -9,8 +9,9 @@ import skimage.data
 from PIL import Image, ImageFilter
 
 from rads_jax.data.images import load_image
-from rads_jax.jobs.gate import Gate, Prediction
+from rads_jax.jobs.gate import Gate
 from rads_jax.jobs.predict import COLUMNS
+from rads_jax.jobs.predictions import Prediction
 from rads_jax.report.sheets import as_pixels, save_png
 from rads_jax.report.tables import write_csv
 from rads_jax.report.vote_sheet import SheetRow, save_vote_sheet

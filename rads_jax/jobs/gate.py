@@ -1,6 +1,5 @@
 """TT-NSS over files: the one path from a picture on disk to a decision."""
 
-import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,7 +13,9 @@ from rads_jax.data.folders import find_images
 from rads_jax.data.images import ImageError, ImageFile
 from rads_jax.data.tables import read_class_names
 from rads_jax.errors import RadsError, UsageError
+from rads_jax.jobs.predictions import Judged, Prediction, describe, failure
 from rads_jax.jobs.styles import resolve_styles
+from rads_jax.jobs.variants import Change
 from rads_jax.models.classifier import Classifier, Preprocessing
 from rads_jax.models.inputs import Images
 from rads_jax.runtime import shipped
@@ -30,44 +31,16 @@ from rads_jax.runtime.parallel import (
 )
 from rads_jax.runtime.progress import Progress, silent
 from rads_jax.runtime.style_files import load_stylizer
-from rads_jax.smoothing.decisions import Decision, Outcome, decide
-from rads_jax.smoothing.votes import Model, Votes, as_pytree, smooth
+from rads_jax.smoothing.decisions import decide_by
+from rads_jax.smoothing.scores import SCORES, answer, check_score
+from rads_jax.smoothing.votes import Model, as_pytree, smooth
 from rads_jax.style.bank import StyleBank
 from rads_jax.style.stylizer import Stylizer
 from rads_jax.style.views import check_share
 
 
-@dataclasses.dataclass(frozen=True)
-class Prediction:
-    """The result for one file. With an `error`, only `path`, `decision` and `reason` are set.
-
-    Attributes:
-        path: The file.
-        decision: `accept`, `abstain` or `error`.
-        label: The class with the most votes. Rely on it only where the decision is `accept`.
-        agreement: That class's share of the votes.
-        plain_label: The model's answer on the image as it is.
-        plain_confidence: The probability of that answer.
-        reason: Why the image was not accepted.
-        votes: The number of votes for each class that got any, most first.
-        styles: The index in the bank of each view's style.
-        view_labels: What each of those views voted for.
-    """
-
-    path: str
-    decision: str
-    label: str | None = None
-    agreement: float | None = None
-    plain_label: str | None = None
-    plain_confidence: float | None = None
-    reason: str = ""
-    votes: dict[str, int] = dataclasses.field(default_factory=dict)
-    styles: tuple[int, ...] = ()
-    view_labels: tuple[str, ...] = ()
-
-
 class Gate:
-    """A classifier that accepts or abstains on each picture, by Algorithm 1.
+    """A classifier that accepts or abstains on each picture, by what its restyled views say.
 
     Args:
         model: A name or file as for `load_model`, a loaded model, or a JAX function from float
@@ -76,7 +49,9 @@ class Gate:
             default, the model's own bank, or the shipped photographs for ImageNet models.
         stylizer: A name or file as for `load_stylizer`, or a loaded stylizer.
         num_styles: Votes for each image.
-        min_agreement: The share of the votes that the top class needs.
+        score: One of `SCORES`, which picks the class and says how sure it is.
+        threshold: The least score to accept. The default is not calibrated.
+        min_agreement: In place of those two, Algorithm 1: the share of the votes to accept.
         style_strength: From 0, which keeps the image's own style, to 1.
         seed: With an image's pixels, fixes its styles.
         class_names: One for each logit, or a file of them. A function's default is numbers.
@@ -94,7 +69,9 @@ class Gate:
         *,
         stylizer: Stylizer | PathLike = shipped.DEFAULT_STYLIZER,
         num_styles: int = 10,
-        min_agreement: float = 0.6,
+        score: str | None = None,
+        threshold: float | None = None,
+        min_agreement: float | None = None,
         style_strength: float = 1.0,
         seed: int = 0,
         class_names: Sequence[str] | PathLike | None = None,
@@ -103,10 +80,10 @@ class Gate:
         batch_size: int | None = None,
         progress: Progress = silent,
     ) -> None:
-        check_share("min_agreement", min_agreement)
+        self.score, self.threshold = _rule(min_agreement, score, threshold)
         check_share("style_strength", style_strength)
         check_batch_size(batch_size)
-        self.num_styles, self.min_agreement = num_styles, min_agreement
+        self.num_styles = num_styles
         self.style_strength, self.batch_size = style_strength, batch_size
         self.seed, self._key = seed, seeded_key(seed)
 
@@ -128,62 +105,57 @@ class Gate:
         if isinstance(paths, str | os.PathLike):
             paths = find_images(paths).paths
         files = [Path(path) for path in paths]
-        size = self.batch_size or default_batch_size(len(files))
-        model, stylizer, bank = replicate((self.model, self.stylizer, self.bank), batch_mesh(size))
+        yield from self.judge(files, self.batch_size or default_batch_size(len(files)))
 
-        def judge(images: Images, mesh: Mesh | None = None) -> tuple[Votes, Decision]:
+    def judge(
+        self, files: Sequence[ImageFile], batch_size: int, change: Change | None = None
+    ) -> Iterator[Prediction]:
+        """As `predict`, for our own jobs. `change` is applied to the resized pixels first."""
+        mesh = batch_mesh(batch_size)
+        model, stylizer, bank = replicate((self.model, self.stylizer, self.bank), mesh)
+
+        def on_device(images: Images, mesh: Mesh | None = None) -> Judged:
             votes = smooth(
                 model, stylizer, bank, images, self._key, self.num_styles,
                 style_strength=self.style_strength, mesh=mesh,
             )  # fmt: skip
-            return votes, decide(votes, self.min_agreement)
+            answers = {name: answer(votes, name) for name in SCORES}
+            return votes, decide_by(votes, self.score, self.threshold), answers
 
-        spread = parallel(judge, size)
+        spread = parallel(on_device, batch_size)
 
-        def predict_batch(batch: Sequence[Path], pixels: np.ndarray) -> Iterator[Prediction]:
+        def judge_batch(batch: Sequence[ImageFile], pixels: np.ndarray) -> Iterator[Prediction]:
+            changed = parallel(change, batch_size)(pixels) if change else pixels
             try:
-                results = spread(pixels)
+                results = spread(changed)
             except Exception as error:  # A user's model can raise anything.
                 reason = _model_fault(model, error)
-                yield from (_failure(path, reason) for path in batch)
+                yield from (failure(path, reason) for path in batch)
             else:
                 for i, path in enumerate(batch):
-                    yield self._describe(path, *jax.tree.map(lambda x, i=i: x[i], results))
+                    own = jax.tree.map(lambda x, i=i: x[i], results)
+                    yield describe(path, own, self.class_names, self.score)
 
-        for row in map_images(predict_batch, files, self.preprocessing, size):
-            yield _failure(row.path, row.reason) if isinstance(row, ImageError) else row
+        for row in map_images(judge_batch, files, self.preprocessing, batch_size):
+            yield failure(row.path, row.reason) if isinstance(row, ImageError) else row
 
-    def _describe(self, path: Path, votes: Votes, decision: Decision) -> Prediction:
-        outcome, counts = Outcome(int(decision.outcome)), np.asarray(votes.counts)
-        names = self.class_names or tuple(map(str, range(len(counts))))
-        if len(names) != len(counts):
-            return _failure(
-                path, f"the model gave {len(counts)} logits for {len(names)} class names"
+
+def _rule(
+    min_agreement: float | None, score: str | None, threshold: float | None
+) -> tuple[str, float]:
+    if min_agreement is not None:
+        if score is not None or threshold is not None:
+            raise UsageError(
+                "min_agreement (--min-agreement) is the score agreement with that threshold. "
+                "Give it alone, or give score and threshold."
             )
-        if outcome is Outcome.ERROR:
-            return _failure(path, "the model's or the stylizer's output is not finite")
-        reason = ""
-        if votes.blank:
-            reason = "the picture is blank"
-        elif outcome is Outcome.ABSTAIN:
-            reason = f"only {counts.max()} of {self.num_styles} votes agree"
-        ranked = sorted(np.flatnonzero(counts), key=lambda c: (-counts[c], c != decision.label))
-        return Prediction(
-            path=str(path),
-            decision=str(outcome),
-            label=names[int(decision.label)],
-            agreement=int(counts.max()) / self.num_styles,
-            plain_label=names[int(votes.plain_label)],
-            plain_confidence=float(votes.plain_confidence),
-            reason=reason,
-            votes={names[c]: int(counts[c]) for c in ranked},
-            styles=tuple(votes.styles.tolist()),
-            view_labels=tuple(names[c] for c in votes.view_labels.tolist()),
-        )
-
-
-def _failure(path: ImageFile, reason: str) -> Prediction:
-    return Prediction(str(path), str(Outcome.ERROR), reason=reason)
+        check_share("min_agreement", min_agreement)
+        return "agreement", min_agreement
+    score = shipped.DEFAULT_SCORE if score is None else score
+    threshold = shipped.DEFAULT_THRESHOLD if threshold is None else threshold
+    check_score(score)
+    check_share("threshold", threshold)
+    return score, threshold
 
 
 def _own_styles(model: Model) -> StyleBank | str:

@@ -7,11 +7,9 @@ from typing import Any
 
 from rads_jax.data.folders import find_images
 from rads_jax.jobs.gate import Gate
-from rads_jax.jobs.table_runs import Summary, fill_table, restyling_record
-from rads_jax.models.classifier import Classifier
+from rads_jax.jobs.table_runs import Summary, fill_table, gate_record
 from rads_jax.runtime import shipped
 from rads_jax.runtime.files import PathLike, check_output_folder
-from rads_jax.runtime.model_files import pack_model
 from rads_jax.runtime.progress import Progress, silent
 
 COLUMNS = (
@@ -24,6 +22,7 @@ COLUMNS = (
     "reason",
     "votes",
     "styles",
+    "score",
 )
 
 
@@ -39,18 +38,21 @@ def predict(
     listing = find_images(images)
     check_output_folder(Path(out))
     gate = Gate(model, progress=progress, **options)
-    assert isinstance(gate.model, Classifier)
-    named = dataclasses.replace(gate.model, class_names=gate.class_names)
-    settings = {
-        "job": "predict",
-        "model": {"origin": named.origin, "checksum": pack_model(named).checksum()},
-        **restyling_record(
-            gate.stylizer, gate.bank, gate.num_styles, gate.style_strength, gate.seed
-        ),
-        "min_agreement": gate.min_agreement,
-    }
+    settings = {"job": "predict", **gate_record(gate), **_rule_record(gate)}
 
     def rows_for(paths: Sequence[Path]) -> Iterator[dict[str, Any]]:
         return map(dataclasses.asdict, gate.predict(paths))
 
-    return fill_table(Path(out) / "decisions.csv", COLUMNS, listing, settings, rows_for, progress)
+    table = Path(out) / "decisions.csv"
+    return fill_table(table, COLUMNS, listing, settings, rows_for, progress, _with_score)
+
+
+def _rule_record(gate: Gate) -> dict[str, Any]:
+    if gate.score == "agreement":
+        return {"min_agreement": gate.threshold}
+    return {"score": gate.score, "threshold": gate.threshold}
+
+
+def _with_score(row: dict[str, Any]) -> dict[str, Any]:
+    """Rows that version 0.1 left unfinished have no score, and were decided by agreement."""
+    return {"score": row["agreement"]} | row

@@ -8,12 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from rads_jax.data.folders import Listing
+from rads_jax.errors import UsageError
+from rads_jax.jobs.gate import Gate
+from rads_jax.models.classifier import Classifier
 from rads_jax.report.tables import write_csv
 from rads_jax.runtime.files import append_journal, claim, read_journal
+from rads_jax.runtime.model_files import pack_model
 from rads_jax.runtime.progress import Progress
 from rads_jax.runtime.style_files import pack_bank, pack_stylizer
 from rads_jax.style.bank import StyleBank
 from rads_jax.style.stylizer import Stylizer
+
+JOURNAL = "unfinished.jsonl"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +53,35 @@ def restyling_record(
     }
 
 
+def gate_record(gate: Gate) -> dict[str, Any]:
+    """Every setting that decides an image's votes, for a gate with one of our own models."""
+    if not isinstance(gate.model, Classifier):
+        raise UsageError("Give the model as a name, a file, or what `load_model` returns.")
+    named = dataclasses.replace(
+        gate.model, class_names=gate.class_names, preprocessing=gate.preprocessing
+    )
+    checksum = pack_model(named).checksum()
+    return {"model": {"origin": gate.model.origin, "checksum": checksum}} | restyling_record(
+        gate.stylizer, gate.bank, gate.num_styles, gate.style_strength, gate.seed
+    )
+
+
+def fill_journal(
+    journal: Path,
+    total: int,
+    rows_from: Callable[[int], Iterable[Mapping[str, Any]]],
+    progress: Progress,
+) -> int:
+    """Brings `journal` to `total` rows, and returns how many it had."""
+    reused = sum(1 for _ in read_journal(journal))
+    progress("Images", reused, total)
+    with append_journal(journal, keep=reused) as append:
+        for done, row in enumerate(rows_from(reused), reused + 1):
+            append(row)
+            progress("Images", done, total)
+    return reused
+
+
 def fill_table(
     table: Path,
     columns: Sequence[str],
@@ -54,21 +89,20 @@ def fill_table(
     settings: Mapping[str, Any],
     rows_for: Callable[[Sequence[Path]], Iterable[Mapping[str, Any]]],
     progress: Progress,
+    upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict,
 ) -> Summary:
-    """Writes `table` with `rows_for` each image, continuing an earlier run with these settings."""
+    """Writes `table` with `rows_for` each image, continuing an earlier run with these settings.
+
+    `upgrade` brings a row that an older version left to today's columns.
+    """
     total = len(listing.paths)
     images = {"folder": str(listing.root), "count": total, "fingerprint": listing.fingerprint()}
-    journal = table.with_name("unfinished.jsonl")
+    journal = table.with_name(JOURNAL)
     with claim(table.parent, {**settings, "images": images}):
         reused = total
         if not table.exists():
-            reused = sum(1 for _ in read_journal(journal))
-            progress("Images", reused, total)
-            with append_journal(journal, keep=reused) as append:
-                for done, row in enumerate(rows_for(listing.paths[reused:]), reused + 1):
-                    append(row)
-                    progress("Images", done, total)
-            write_csv(table, columns, read_journal(journal))
+            reused = fill_journal(journal, total, lambda n: rows_for(listing.paths[n:]), progress)
+            write_csv(table, columns, map(upgrade, read_journal(journal)))
         journal.unlink(missing_ok=True)
         with table.open(encoding="utf-8", errors="replace", newline="") as file:
             counts = collections.Counter(row.get(columns[1], "") for row in csv.DictReader(file))

@@ -17,6 +17,8 @@ _JOBS = {"classifier": train_classifier, "decoder": train_decoder}
 
 def train(config: ConfigDict, workdir: PathLike, *, progress: Progress = silent) -> Trained:
     """Trains or resumes in `workdir`. Under `jax.distributed`, every process calls it."""
+    if config.get("job") == "sweep":
+        raise UsageError("This config is a sweep's. Run it with `rads sweep`.")
     if config.get("job") not in _JOBS:
         raise UsageError(
             f"config.job must be one of {', '.join(_JOBS)}, not {config.get('job')!r}."

@@ -61,11 +61,12 @@ def open_workdir(workdir: Path, config: ConfigDict, settings: Mapping[str, Any])
                 write_json(workdir / "config.json", config.to_dict())
                 path = workdir / "environment.jsonl"
                 with append_journal(path, keep=len(list(read_journal(path)))) as append:
-                    append(_environment())
+                    append(environment())
         yield
 
 
-def _environment() -> dict[str, Any]:
+def environment() -> dict[str, Any]:
+    """When, on what, and with which versions this process runs."""
     return {
         "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "device": jax.devices()[0].device_kind,

@@ -1,5 +1,7 @@
 """Accuracy against abstention, for any score by which the surest images are answered first."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +12,9 @@ from rads_jax.errors import UsageError
 
 Scores = Real[Array | np.ndarray, " images"]
 Hits = Bool[Array | np.ndarray, " images"]
+
+INTERVAL = (0.025, 0.975)
+RESAMPLES = 1000
 
 # Resamples that are held in memory at once.
 _RESAMPLES_AT_ONCE = 50
@@ -71,7 +76,7 @@ def abstention_curve(scores: Scores, correct: Hits) -> Curve:
 
 
 def area_interval(
-    scores: Scores, correct: Hits, key: PRNGKeyArray, *, resamples: int = 1000
+    scores: Scores, correct: Hits, key: PRNGKeyArray, *, resamples: int = RESAMPLES
 ) -> Float[Array, "2"]:
     """The 95% percentile bootstrap interval of the curve's `area`, over images. Pure."""
     _check(scores, correct)
@@ -90,31 +95,52 @@ def _check(scores: Scores, correct: Hits) -> None:
         raise UsageError("correct must be an array of booleans, such as `answers == labels`.")
 
 
-def _in_order(scores: Scores, correct: Hits) -> tuple[Array, Array]:
-    """Each image's doubt, rising, and whether it is right."""
+def _doubt(scores: Scores) -> Array:
     doubt = -jnp.asarray(scores, jnp.float32)
-    doubt = jnp.where(jnp.isnan(doubt), jnp.inf, doubt)
-    doubt, hits = jax.lax.sort((doubt, jnp.asarray(correct)), num_keys=2)
-    return doubt, hits
+    return jnp.where(jnp.isnan(doubt), jnp.inf, doubt)
+
+
+def _counted(scores: Scores, correct: Hits) -> Callable[[Array], Curve]:
+    """The curve as a function of how often each image counts, so that it is sorted only once."""
+    doubt = _doubt(scores)
+    order = doubt.argsort()
+    hits = jnp.asarray(correct, jnp.float32)[order]
+    # The curve is straight between the ends of groups of ties.
+    ends = jnp.pad(jnp.searchsorted(doubt[order], doubt[order], "right"), (1, 0))
+
+    def curve(counts: Array) -> Curve:
+        answered, right = (
+            jnp.cumulative_sum(x, include_initial=True)[ends]
+            for x in (counts[order], counts[order] * hits)
+        )
+        return Curve(jnp.interp(jnp.ones_like(hits).cumsum(), answered, right))
+
+    return curve
 
 
 @jax.jit
 def _curve(scores: Scores, correct: Hits) -> Curve:
-    doubt, hits = _in_order(scores, correct)
-    totals = jnp.cumulative_sum(hits.astype(jnp.float32), include_initial=True)
-    first, end = (jnp.searchsorted(doubt, doubt, side) for side in ("left", "right"))
-    taken, tied = jnp.arange(1, len(doubt) + 1) - first, end - first
-    share = taken.astype(jnp.float32) / tied.astype(jnp.float32)
-    return Curve(totals[first] + share * (totals[end] - totals[first]))
+    return _counted(scores, correct)(jnp.ones(len(scores)))
+
+
+@jax.jit
+def resample(
+    scores: Scores, correct: Hits, keys: PRNGKeyArray, answered: int | Array
+) -> tuple[Float[Array, " resamples"], Float[Array, " resamples"]]:
+    """Each bootstrap resample's area, and its accuracy on the `answered` surest images.
+
+    The same keys draw the same rows, so differences between two scores' results are paired.
+    """
+    curve_of, count = _counted(scores, correct), len(scores)
+
+    def once(key: PRNGKeyArray) -> tuple[Array, Array]:
+        curve = curve_of(jnp.zeros(count).at[jax.random.randint(key, (count,), 0, count)].add(1))
+        return curve.area, curve.accuracy[answered - 1]
+
+    return jax.lax.map(once, keys, batch_size=_RESAMPLES_AT_ONCE)
 
 
 @jax.jit
 def _interval(scores: Scores, correct: Hits, keys: PRNGKeyArray) -> Float[Array, "2"]:
-    doubt, hits = _in_order(scores, correct)
-
-    def area(key: PRNGKeyArray) -> Array:
-        rows = jax.random.randint(key, hits.shape, 0, len(hits))
-        return _curve(-doubt[rows], hits[rows]).area
-
-    areas = jax.lax.map(area, keys, batch_size=_RESAMPLES_AT_ONCE)
-    return jnp.quantile(areas, jnp.array([0.025, 0.975]))
+    doubt, hits = jax.lax.sort((_doubt(scores), jnp.asarray(correct)), num_keys=2)
+    return jnp.quantile(resample(-doubt, hits, keys, 1)[0], jnp.array(INTERVAL))

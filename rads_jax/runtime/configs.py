@@ -10,12 +10,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from flax.traverse_util import flatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
 from rads_jax.errors import RadsError, UsageError
 
 _PACKAGE = "rads_jax.configs"
+# Sections that take any key. A user's method, or the job that a sweep runs, checks it.
+_OPEN = ("options", "train", "evaluate")
 
 
 def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
@@ -73,13 +75,12 @@ def _module(name: str) -> Mapping[str, Any]:
 
 def _override(config: ConfigDict, key: str, text: str) -> None:
     keys = list(flatten_dict(config.to_dict(), sep="."))
-    section, _, name = key.partition(".")
+    section, *names = key.split(".")
     if key in keys:
         config.update_from_flattened_dict({key: _parse(key, text, config[key])})
-    elif section == "options" and section in config and name.isidentifier():
-        # Only a user's own method knows its keywords.
-        with config.options.unlocked():
-            config.options[name] = _literal_or_text(text)
+    elif section in _OPEN and section in config and names and all(map(str.isidentifier, names)):
+        with config.unlocked(), users_code(f"--config.{key}"):
+            config.update(unflatten_dict({key: _literal_or_text(text)}, sep="."))
     else:
         (nearest,) = difflib.get_close_matches(key, keys, n=1, cutoff=0)
         raise UsageError(f"The config has no key {key!r}. The nearest is --config.{nearest}.")

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,10 @@ PathLike = str | os.PathLike[str]
 
 RUN_RECORD = "rads-run.json"
 RUN_FORMAT_VERSION = 1
+
+
+class BusyError(RadsError):
+    """Another process holds the folder."""
 
 
 @contextlib.contextmanager
@@ -33,8 +38,15 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def write_json(path: Path, value: Any) -> None:
     """Saves `value`, whole or not at all."""
+    text = json.dumps(value, indent=2)
+    # A list of numbers reads best on one line. No JSON string holds a raw line break.
+    write_text(path, re.sub(r'\[\n([^][{}"]*)\]', lambda x: f"[{' '.join(x[1].split())}]", text))
+
+
+def write_text(path: Path, text: str) -> None:
+    """Saves `text` and a last line break as UTF-8, whole or not at all."""
     with atomic(path) as draft:
-        draft.write_text(json.dumps(value, indent=2) + "\n")
+        draft.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
 
 
 def check_new_file(path: Path) -> None:
@@ -48,8 +60,8 @@ def check_new_file(path: Path) -> None:
 def check_output_folder(folder: Path) -> None:
     """Makes sure, before any computing, that `folder` can be written and is new, empty or ours."""
     _check_writable(folder)
-    foreign = folder.is_dir() and not (folder / RUN_RECORD).exists()
-    if foreign and any(not path.name.startswith(".") for path in folder.iterdir()):
+    names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
+    if RUN_RECORD not in names and any(not name.startswith(".") for name in names):
         raise UsageError(f"{folder} already holds other files. Choose a new or empty folder.")
 
 
@@ -72,23 +84,33 @@ def claim(
     Raises:
         RadsError: The folder is in use, or holds anything but that same run.
     """
-    record = folder / RUN_RECORD
     check_output_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / ".lock", blocking=False)
     try:
         lock.acquire()
     except filelock.Timeout:
-        raise RadsError(
+        raise BusyError(
             f"Another process is writing to {folder}. Wait for it, or choose another folder."
         ) from None
     try:
-        versioned = {"format_version": RUN_FORMAT_VERSION, **settings}
-        if not record.exists() or _is_new_run(record, json.loads(json.dumps(versioned)), has_work):
-            write_json(record, versioned)
+        _record(folder, settings, has_work)
         yield
     finally:
         lock.release()
+
+
+def share(folder: Path, job: str) -> None:
+    """Makes `folder` that of `job`, whose processes each claim their own part of it."""
+    check_output_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    _record(folder, {"job": job}, lambda: True)
+
+
+def _record(folder: Path, settings: Mapping[str, Any], has_work: Callable[[], bool]) -> None:
+    record, versioned = folder / RUN_RECORD, {"format_version": RUN_FORMAT_VERSION, **settings}
+    if not record.exists() or _is_new_run(record, json.loads(json.dumps(versioned)), has_work):
+        write_json(record, versioned)
 
 
 def _is_new_run(record: Path, settings: dict[str, Any], has_work: Callable[[], bool]) -> bool:

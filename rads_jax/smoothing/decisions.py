@@ -1,4 +1,4 @@
-"""The deciding half of Algorithm 1: answer with the top class, or abstain."""
+"""The deciding half of Algorithm 1, for any score: answer with the top class, or abstain."""
 
 import enum
 
@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
+from rads_jax.smoothing.scores import answer, check_score, vote_shares
 from rads_jax.smoothing.votes import Votes
 from rads_jax.style.views import check_share
 
@@ -19,7 +20,7 @@ class Outcome(enum.IntEnum):
 
     ERROR = 0  # It could not be judged. Zero, so that an unfilled array accepts nothing.
     ACCEPT = 1
-    ABSTAIN = 2  # The votes disagree, or the image is blank.
+    ABSTAIN = 2  # Its score is too low, or the image is blank.
     UNKNOWN = 3  # It is of no class that the model knows. Only an open-set model can say so.
 
     def __str__(self) -> str:
@@ -32,30 +33,39 @@ class Decision:
 
     Attributes:
         outcome: An `Outcome`.
-        label: The class with the most votes. Rely on it only where the outcome is `ACCEPT`.
+        label: The class with the highest score. Rely on it only where the outcome is `ACCEPT`.
         agreement: That class's share of the votes.
+        score: That class's score, which was compared with the threshold.
     """
 
     outcome: Int[Array, "*batch"]
     label: Int[Array, "*batch"]
     agreement: Float[Array, "*batch"]
+    score: Float[Array, "*batch"]
 
 
 def decide(votes: Votes, min_agreement: float | Array = 0.6) -> Decision:
-    """Accepts each image whose top class has at least `min_agreement` of the votes. Pure.
+    """Algorithm 1: accepts each image whose top class has at least `min_agreement` of the votes.
 
-    Of classes with equal votes, the one with the higher mean probability wins, and then the one
-    with the lower index.
+    It is pure, and breaks ties as `answer` does.
     """
     check_share("min_agreement", min_agreement)
-    return _decide(votes, min_agreement)
+    return _decide(votes, "agreement", min_agreement)
 
 
-@jax.jit
-def _decide(votes: Votes, min_agreement: Array) -> Decision:
-    top = votes.counts.max(-1)
-    label = jnp.where(votes.counts == top[..., None], votes.mean_probabilities, -1).argmax(-1)
-    agreement = top.astype(jnp.float32) / votes.styles.shape[-1]
-    agreed = (agreement >= min_agreement - _ROUNDING) & ~votes.blank
-    outcome = jnp.where(agreed, Outcome.ACCEPT.value, Outcome.ABSTAIN.value)
-    return Decision(jnp.where(votes.valid, outcome, Outcome.ERROR.value), label, agreement)
+def decide_by(votes: Votes, score: str, threshold: float | Array) -> Decision:
+    """Accepts each image whose `answer` by `score` reaches `threshold`. Pure; `score` is static."""
+    check_score(score)
+    check_share("threshold", threshold)
+    return _decide(votes, score, threshold)
+
+
+@jax.jit(static_argnames="score")
+def _decide(votes: Votes, score: str, threshold: Array) -> Decision:
+    top = answer(votes, score)
+    agreement = jnp.take_along_axis(vote_shares(votes), top.label[..., None], -1)[..., 0]
+    slack = _ROUNDING if score == "agreement" else 0
+    sure = (top.score >= threshold - slack) & ~votes.blank
+    outcome = jnp.where(sure, Outcome.ACCEPT.value, Outcome.ABSTAIN.value)
+    outcome = jnp.where(votes.valid, outcome, Outcome.ERROR.value)
+    return Decision(outcome, top.label, agreement, top.score)

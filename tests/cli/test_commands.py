@@ -74,7 +74,7 @@ def test_one_device_and_four_write_the_same_decisions(small, saved, photos, tmp_
     (photos / "text.jpg").write_text("not a picture")
     command = ["predict", photos, "--model", saved / "model.safetensors", *small, "--out"]
     output = tiny.finish(tiny.start(*command, tmp_path / "one"), code=3)
-    assert "1 error" in output
+    assert "1 error" in output and "not calibrated" in output
     assert rads_command(*command, tmp_path / "four") == 3
 
     one, four = (tiny.read_rows(tmp_path / name / "decisions.csv") for name in ("one", "four"))
@@ -82,8 +82,9 @@ def test_one_device_and_four_write_the_same_decisions(small, saved, photos, tmp_
         "path,decision,label,agreement,plain_label,plain_confidence,reason"
     )
     for a, b in zip(one, four, strict=True):
-        confidences = [float(row.pop("plain_confidence") or 0) for row in (a, b)]
-        assert confidences[0] == pytest.approx(confidences[1], abs=1e-5)
+        for column in ("plain_confidence", "score"):
+            first, second = (float(row.pop(column) or 0) for row in (a, b))
+            assert first == pytest.approx(second, abs=1e-5)
         assert a == b
 
 

@@ -16,7 +16,7 @@ from rads_jax.data.tables import read_class_names, read_labels
 )
 def test_labels_as_people_save_them(tmp_path, text):
     (tmp_path / "labels.csv").write_bytes(text.encode())
-    assert read_labels(tmp_path / "labels.csv") == {"é.jpg": 3, "b.jpg": 10}
+    assert read_labels(tmp_path / "labels.csv", 11) == {"é.jpg": 3, "b.jpg": 10}
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_labels_as_people_save_them(tmp_path, text):
 def test_unclear_labels_name_the_cause(tmp_path, content, message):
     (tmp_path / "labels.csv").write_bytes(content)
     with pytest.raises(rads.UsageError, match=message):
-        read_labels(tmp_path / "labels.csv")
+        read_labels(tmp_path / "labels.csv", 11)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import dataclasses
 import functools
 
 import jax
@@ -38,11 +37,20 @@ def test_a_picture_s_name_and_company_do_not_matter(gate, photos, tmp_path):
     together = list(gate().predict(photos))[4]
     Image.open(photos / "4.png").save(tmp_path / "renamed.bmp")
     (alone,) = gate().predict(tmp_path / "renamed.bmp")
-    assert alone.plain_confidence == pytest.approx(together.plain_confidence, abs=1e-5)
-    assert (
-        dataclasses.replace(alone, path=together.path, plain_confidence=together.plain_confidence)
-        == together
-    )
+    assert alone.score == pytest.approx(together.score, abs=1e-5)
+    for name in ("decision", "label", "plain_label", "votes", "styles", "view_labels"):
+        assert getattr(alone, name) == getattr(together, name)
+
+
+@pytest.mark.parametrize("score", rads.SCORES)
+def test_the_chosen_score_decides_and_the_votes_stay(gate, photos, score):
+    by_votes = list(gate(min_agreement=0).predict(photos))
+    threshold = float(np.median([row.answers[score]["score"] for row in by_votes]))
+    rows = gate(score=score, threshold=threshold).predict(photos)
+    for row, other in zip(rows, by_votes, strict=True):
+        assert {"label": row.label, "score": row.score} == other.answers[score]
+        assert (row.decision == "accept") == (row.score >= threshold)
+        assert (row.votes, row.agreement) == (other.votes, row.votes.get(row.label, 0) / 10)
 
 
 def test_every_file_gets_one_row_in_order(gate, photos):
@@ -151,6 +159,9 @@ def test_copies_of_a_style_image_count_once(gate, photos):
         ({"class_names": ["a", "b", "a"]}, "named 'a'"),
         ({"seed": -1}, "seed"),
         ({"min_agreement": 6}, "min_agreement"),
+        ({"threshold": 1.5}, "threshold"),
+        ({"score": "votes"}, "There are: agreement"),
+        ({"min_agreement": 0.5, "threshold": 0.5}, "Give it alone"),
         ({"batch_size": 0}, "batch_size"),
     ],
 )

@@ -1,9 +1,11 @@
+import json
 import os
 
 import pytest
 
 import rads_jax as rads
 from rads_jax.jobs.predict import predict
+from rads_jax.runtime.files import read_journal
 from tests import tiny
 
 
@@ -34,13 +36,33 @@ def test_an_interrupted_run_is_not_finished_and_resumes_to_the_same_bytes(run, t
     assert run(out).reused == 6
 
 
+def test_a_run_that_version_0_1_left_unfinished_is_finished(run, tmp_path):
+    def interrupt(task, done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    out = tmp_path / "out"
+    with pytest.raises(KeyboardInterrupt):
+        run(out, min_agreement=0.6, progress=interrupt)
+    assert sorted(json.loads((out / "rads-run.json").read_text())) == [
+        *("format_version", "images", "job", "min_agreement", "model", "num_styles"),
+        *("precision", "seed", "style_strength", "styles", "stylizer"),
+    ]
+    rows = read_journal(out / "unfinished.jsonl")
+    old = [{k: v for k, v in row.items() if k not in ("score", "answers")} for row in rows]
+    (out / "unfinished.jsonl").write_text("".join(json.dumps(row) + "\n" for row in old))
+    finished, unbroken = (run(x, min_agreement=0.6).table for x in (out, tmp_path / "new"))
+    assert finished.read_bytes() == unbroken.read_bytes()
+
+
 def test_other_results_are_never_overwritten(run, photos, tmp_path, saved, bank):
     out = photos / "inside"
     before = run(out).table.read_bytes()
     rads.save_bank(bank[1:], tmp_path / "other")
     for options, difference in [
         ({"seed": 1}, "seed was 0 and is now 1"),
-        ({"min_agreement": 0.9}, "min_agreement was 0.6"),
+        ({"threshold": 0.95}, "threshold was 0."),
+        ({"min_agreement": 0.9}, "min_agreement was None"),
         ({"styles": tmp_path / "other"}, "styles.count was 12"),
     ]:
         with pytest.raises(rads.UsageError, match=difference):

@@ -52,7 +52,7 @@ def test_the_home_folder_is_found_after_an_equals_sign():
 @pytest.mark.parametrize(
     ("spec", "overrides", "message"),
     [
-        ("decodr", {}, r"shipped config \(decoder, folder_erm"),
+        ("decodr", {}, r"shipped config \(decoder, figure5, folder_erm"),
         ("decoder:fast", {}, "It has: paper"),
         (
             "decoder",
@@ -90,7 +90,7 @@ def test_the_paper_s_recipes(spec, recipe):
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("[a-z]*_*.py")), ids=lambda path: path.stem)
 def test_each_classifier_config_is_what_its_name_says(path):
-    benchmark, _, method = path.stem.rpartition("_")
+    benchmark, _, method = path.stem.replace("_rsc_nss", "_nss").rpartition("_")
     for overlay in ("", "paper", "paper_multi", "cpu", "smoke"):
         config = load_config(f"{path.stem}:{overlay}")
         assert (config.data.benchmark or "folder") == benchmark

@@ -1,0 +1,23 @@
+"""Our study on PACS: every method from cartoon, and ERM and NSS from photo and to sketch.
+
+    rads sweep --config study:cpu --workdir DIR --config.data.pacs.root=FOLDER \\
+        --config.paintings=FOLDER --config.frost=FOLDER
+
+docs/results.md has what the `cpu` overlay gave. It has not been run at full size.
+"""
+
+from ml_collections import ConfigDict
+from rads_jax.configs import _sweep
+
+OVERLAYS = _sweep.OVERLAYS
+
+
+def get_config(overlay: str = "") -> ConfigDict:
+    """With the recommended recipe, or an overlay of it."""
+    both, others = ["erm", "nss"], ["rsc", "sagnet", "rsc_nss"]
+    grids = {
+        "cartoon": _sweep.grid("pacs", "single", both + others, overlay, domains=["cartoon"]),
+        "photo": _sweep.grid("pacs", "single", both, overlay, domains=["photo"]),
+        "sketch": _sweep.grid("pacs", "multi", both, overlay, domains=["sketch"]),
+    }
+    return _sweep.sweep_config(grids, overlay)

@@ -1,0 +1,17 @@
+"""The paper's Table 6: Algorithm 1 against confidence on VLCS, from three sources.
+
+    rads sweep --config table6 --workdir DIR --config.data.vlcs.root=FOLDER \\
+        --config.paintings=FOLDER --config.frost=FOLDER
+
+It is sized for accelerators, and has not been run at full size.
+"""
+
+from ml_collections import ConfigDict
+from rads_jax.configs import _sweep
+
+OVERLAYS = _sweep.OVERLAYS
+
+
+def get_config(overlay: str = "") -> ConfigDict:
+    """With the recommended recipe, or an overlay of it."""
+    return _sweep.table(["vlcs"], ["multi"], ["erm"], overlay)

@@ -1,0 +1,85 @@
+"""What the commands print when they finish."""
+
+import collections
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rads_jax.jobs.table_runs import Summary
+
+NOT_CALIBRATED = "The threshold is not calibrated: an accepted label can be wrong."
+
+
+def table(summary: "Summary", kinds: tuple[str, ...]) -> str:
+    """How many rows of a finished table are of each of `kinds`."""
+    counts = ", ".join(f"{summary.counts.get(kind, 0)} {kind}" for kind in kinds)
+    lines = [f"{summary.table}: {counts}."]
+    if summary.reused:
+        lines.append(f"Rows kept from an earlier run of this command: {summary.reused}.")
+    if summary.skipped:
+        lines.append(f"Files passed over for not having an image's name: {summary.skipped}.")
+    if summary.counts.get("error"):
+        lines.append("The reason column says what is wrong with each error.")
+    return "\n".join(lines)
+
+
+def accuracies(results: dict[str, Any]) -> list[str]:
+    """Lines on a trained classifier's results."""
+    if not results:
+        return []
+    rows = [("source validation", results["validation"]), *results["targets"]["domains"].items()]
+    if len(rows) > 2:
+        rows.append(("targets, pooled", results["targets"]["pooled"]))
+    lines = [
+        f"  {name:20}{row['accuracy']:.3f} of {row['images']:,} images"
+        for name, row in rows
+        if row["images"]
+    ]
+    if left_out := results["targets"]["pooled"]["of_other_classes"]:
+        lines.append(f"Target images left out for being of other classes: {left_out:,}.")
+    heading = [f"Plain accuracy at step {results['step']:,}:"] if lines else []
+    return [*results["notes"], *heading, *lines]
+
+
+def evaluation(metrics: Mapping[str, Any], out: str) -> str:
+    """The pooled figures of `metrics.json`."""
+    settings, decisions, unanimous = (metrics[x] for x in ("settings", "decisions", "unanimous"))
+    domains = f" of {', '.join(metrics['domains'])}" if len(metrics["domains"]) > 1 else ""
+    lines = [
+        *metrics["notes"],
+        f"{metrics['images']:,} images{domains}, variant {settings['variant']['name']}:",
+        f"  {'score':12}{'accuracy':10}{'area (95% interval)':22}{'against confidence':20}AUGRC",
+    ]
+    for score, area in metrics["auc"].items():
+        interval = "{:.3f} ({:.3f}-{:.3f})".format(area, *metrics["auc_interval"][score])
+        gain = "{:+.3f} to {:+.3f}".format(*metrics["auc_gain_interval"][score])
+        lines.append(
+            f"  {score:12}{metrics['accuracy'][score]:<10.3f}{interval:22}"
+            f"{'' if score == 'confidence' else gain:20}{metrics['augrc'][score]:.3f}"
+        )
+    lines.append(
+        f"With {settings['score']} at {settings['threshold']}, {decisions['coverage']:.1%} are "
+        "accepted. The threshold is not calibrated."
+    )
+    if decisions["accuracy"] is not None:
+        lines.append(
+            f"Of those, {decisions['accuracy']:.1%} are right, against "
+            f"{decisions['confidence_accuracy']:.1%} of as many by confidence."
+        )
+    if unanimous["error"] is not None:
+        lines.append(
+            f"The votes are unanimous on {unanimous['share']:.1%}, and wrong on "
+            f"{unanimous['error']:.1%} of those."
+        )
+    if metrics["errors"]:
+        lines.append(f"Left out for errors, which votes.jsonl explains: {metrics['errors']:,}.")
+    return "\n".join([*lines, f"Wrote {Path(out, 'metrics.json')}, and votes.jsonl beside it."])
+
+
+def cells(statuses: Mapping[str, str]) -> str:
+    """Each of a sweep's cells with its status, and how many have each."""
+    width = max(map(len, statuses), default=0) + 2
+    counts = collections.Counter(status.partition(":")[0] for status in statuses.values())
+    totals = ", ".join(f"{count} {status}" for status, count in counts.items()) or "none"
+    return "\n".join([*(f"{x:{width}}{its}" for x, its in statuses.items()), f"Cells: {totals}."])

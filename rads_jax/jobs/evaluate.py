@@ -1,0 +1,137 @@
+"""`rads evaluate`: how well each score abstains on labelled images, as they are or shifted."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rads_jax.data.examples import Example
+from rads_jax.data.samples import Sample, find_test_images
+from rads_jax.errors import RadsError
+from rads_jax.jobs.gate import Gate
+from rads_jax.jobs.table_runs import JOURNAL, fill_journal, gate_record
+from rads_jax.jobs.variants import WIKIART_STYLIZER, Variant, load_variant, parse_variant
+from rads_jax.models.classifier import Classifier
+from rads_jax.report.measures import Measures, measure_rows
+from rads_jax.runtime.files import (
+    RUN_FORMAT_VERSION,
+    PathLike,
+    check_output_folder,
+    claim,
+    read_journal,
+    write_json,
+)
+from rads_jax.runtime.parallel import default_batch_size
+from rads_jax.runtime.progress import Progress, silent
+
+VOTES_FILE, METRICS_FILE = "votes.jsonl", "metrics.json"
+
+# An image, and the name of the change that it gets.
+Case = tuple[Example, str]
+
+
+def evaluate(
+    labelled: PathLike,
+    out: PathLike,
+    model: Classifier | PathLike,
+    *,
+    variant: str = "original",
+    paintings: PathLike | None = None,
+    frost: PathLike | None = None,
+    variant_stylizer: PathLike = WIKIART_STYLIZER,
+    every_corruption: bool = False,
+    domains: str = "",
+    benchmark: str = "",
+    layout: str = "auto",
+    per_class_and_domain: int = 0,
+    per_class: int = 0,
+    max_images: int = 0,
+    progress: Progress = silent,
+    **options: Any,
+) -> Measures:
+    """Writes `out/votes.jsonl` and `out/metrics.json`, and returns the latter. It resumes.
+
+    Args:
+        labelled: Class folders, domains of them, a data set, or a folder with `labels.csv`.
+        out: A new or empty folder, or that of the same call.
+        model: As for `load_model`, or what that returns.
+        variant: `original`, `wikiart`, `severity-N`, or one corruption, as in `fog-3`.
+        paintings: For `wikiart`, images or a bank.
+        frost: Photographs of frost. Without them, `severity-N` has the nine other corruptions.
+        variant_stylizer: Makes `wikiart`, always at full strength.
+        every_corruption: Gives each image all of the corruptions, where by default they take turns.
+        domains: Between commas. By default, those that the model was not trained on.
+        benchmark: The name of a benchmark whose folders `labelled` holds.
+        layout: What the top folders are: `auto`, `classes` or `domains`.
+        per_class_and_domain: Samples at most so many images of each class in each domain.
+        per_class: At most so many of each class, from the domains pooled.
+        max_images: At most so many in all.
+        progress: Told of each image.
+        **options: `Gate`'s. Its `seed` also fixes the sample and the variant.
+    """
+    folder, sample = Path(out), Sample(per_class_and_domain, per_class, max_images)
+    parse_variant(variant)
+    check_output_folder(folder)
+    gate = Gate(model, progress=progress, **options)
+    settings: dict[str, Any] = gate_record(gate) | {
+        "score": gate.score,
+        "threshold": gate.threshold,
+    }
+    own_bank = getattr(gate.model, "bank", None)
+    found = find_test_images(
+        labelled, gate.class_names, own_bank.domain_names if own_bank else (),
+        domains=domains, benchmark=benchmark, layout=layout,
+    )  # fmt: skip
+    shift = load_variant(
+        variant, gate.preprocessing.size, gate.seed, paintings=paintings, frost=frost,
+        stylizer=variant_stylizer, precision=settings["precision"], progress=progress,
+    )  # fmt: skip
+    cases = _cases(sample.draw(found.examples, gate.seed), list(shift.changes), every_corruption)
+    settings |= {"variant": shift.record, "images": _identity(cases)}
+
+    votes, journal = folder / VOTES_FILE, folder / JOURNAL
+    with claim(folder, {"job": "evaluate", **settings}):
+        if not votes.exists():
+            fill_journal(journal, len(cases), lambda n: _rows(gate, shift, cases, n), progress)
+            with journal.open("rb+") as written:
+                os.fsync(written.fileno())
+            journal.replace(votes)
+        measures = measure_rows(read_journal(votes))
+        if not measures["images"]:
+            raise RadsError(f"No image could be judged. Each row of {votes} gives the reason.")
+        notes = [*found.notes, *shift.notes(gate.stylizer.name)]
+        metrics = {"format_version": RUN_FORMAT_VERSION, "settings": settings, "notes": notes}
+        write_json(folder / METRICS_FILE, metrics | measures)
+    return metrics | measures
+
+
+def _cases(examples: Sequence[Example], changes: Sequence[str], every: bool) -> list[Case]:
+    """Grouped by change. Examples are in the order of their classes, so turns keep the balance."""
+    step = 1 if every else len(changes)
+    return [(x, change) for i, change in enumerate(changes) for x in examples[i % step :: step]]
+
+
+def _identity(cases: Sequence[Case]) -> dict[str, Any]:
+    """By content, so that a run resumes after its data has moved."""
+    digest = hashlib.sha256()
+    for example, change in cases:
+        digest.update(json.dumps([example.domain, example.label, example.name, change]).encode())
+        with contextlib.suppress(OSError):  # It gets an error row.
+            digest.update(example.file.read_bytes())
+    return {"count": len(cases), "fingerprint": digest.hexdigest()[:16]}
+
+
+def _rows(
+    gate: Gate, shift: Variant, cases: Sequence[Case], start: int
+) -> Iterator[dict[str, Any]]:
+    size = gate.batch_size or default_batch_size(len(cases))
+    for name, change in shift.changes.items():
+        examples = [example for example, its in cases[start:] if its == name]
+        rows = gate.judge([example.file for example in examples], size, change)
+        for x, row in zip(examples, rows, strict=True):
+            facts = {"path": x.name, "domain": x.domain, "corruption": name, "true_label": x.label}
+            yield dataclasses.asdict(row) | facts

@@ -1,0 +1,92 @@
+"""The result for one file, in names and plain numbers."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rads_jax.data.images import ImageFile
+from rads_jax.smoothing.decisions import Decision, Outcome
+from rads_jax.smoothing.scores import SCORES, Answer
+from rads_jax.smoothing.votes import Votes
+
+# An image's votes, its decision, and its answer by each score.
+Judged = tuple[Votes, Decision, Mapping[str, Answer]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Prediction:
+    """The result for one file. With an `error`, only `path`, `decision` and `reason` are set.
+
+    Attributes:
+        path: The file.
+        decision: `accept`, `abstain` or `error`.
+        label: The class with the highest score. Rely on it only where the decision is `accept`.
+        agreement: That class's share of the votes.
+        plain_label: The model's answer on the image as it is.
+        plain_confidence: The probability of that answer.
+        reason: Why the image was not accepted.
+        votes: The number of votes for each class that got any, most first.
+        styles: The index in the bank of each view's style.
+        view_labels: What each of those views voted for.
+        score: The score of `label`, which was compared with the threshold.
+        answers: For each of `SCORES`, the `label` and `score` that it would give.
+    """
+
+    path: str
+    decision: str
+    label: str | None = None
+    agreement: float | None = None
+    plain_label: str | None = None
+    plain_confidence: float | None = None
+    reason: str = ""
+    votes: dict[str, int] = dataclasses.field(default_factory=dict)
+    styles: tuple[int, ...] = ()
+    view_labels: tuple[str, ...] = ()
+    score: float | None = None
+    answers: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+
+
+def describe(path: ImageFile, judged: Judged, class_names: Sequence[str], score: str) -> Prediction:
+    """One image's arrays as a row. With no `class_names`, classes are numbered."""
+    votes, decision, answers = judged
+    outcome, counts = Outcome(int(decision.outcome)), np.asarray(votes.counts)
+    names = class_names or tuple(map(str, range(len(counts))))
+    if len(names) != len(counts):
+        return failure(path, f"the model gave {len(counts)} logits for {len(names)} class names")
+    if outcome is Outcome.ERROR:
+        return failure(path, "the model's or the stylizer's output is not finite")
+    agreeing, total = int(counts[decision.label]), len(votes.styles)
+    reason = ""
+    if votes.blank:
+        reason = "the picture is blank"
+    elif outcome is Outcome.ABSTAIN and score == "agreement":
+        reason = f"only {agreeing} of {total} votes agree"
+    elif outcome is Outcome.ABSTAIN:
+        reason = f"the {score} score is below the threshold; {agreeing} of {total} votes agree"
+    ranked = sorted(
+        np.flatnonzero(counts).tolist(), key=lambda c: (-counts[c], c != answers["agreement"].label)
+    )
+    return Prediction(
+        path=str(path),
+        decision=str(outcome),
+        label=names[int(decision.label)],
+        agreement=agreeing / total,
+        plain_label=names[int(votes.plain_label)],
+        plain_confidence=float(votes.plain_confidence),
+        reason=reason,
+        votes={names[c]: int(counts[c]) for c in ranked},
+        styles=tuple(votes.styles.tolist()),
+        view_labels=tuple(names[c] for c in votes.view_labels.tolist()),
+        score=float(decision.score),
+        answers={
+            name: {"label": names[int(answers[name].label)], "score": float(answers[name].score)}
+            for name in SCORES
+        },
+    )
+
+
+def failure(path: ImageFile, reason: str) -> Prediction:
+    """The row of a file that could not be judged."""
+    return Prediction(str(path), str(Outcome.ERROR), reason=reason)

@@ -1,0 +1,138 @@
+"""The result files that a sweep writes, and the paper's figures to set beside them."""
+
+import csv
+import dataclasses
+import functools
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from flax.traverse_util import flatten_dict
+
+from rads_jax.data.benchmarks import BENCHMARKS
+from rads_jax.data.examples import name_key
+from rads_jax.errors import RadsError, UsageError
+from rads_jax.runtime import shipped
+
+Result = dict[str, Any]
+
+RESULTS = "results"
+RESULT_FORMAT_VERSION = 1
+
+_FIELDS = {"data": str, "method": str, "sources": list, "seed": int, "status": str}
+_FIELDS |= {"recipe": dict, "tests": dict}
+_METHODS = {"erm": "ERM", "nss": "NSS", "rsc": "RSC", "rsc_nss": "RSC + NSS", "sagnet": "SagNet"}
+
+
+@dataclasses.dataclass(frozen=True, order=True)
+class Task:
+    """What a column of the paper's tables stands for.
+
+    Attributes:
+        data: The data set.
+        protocol: `single` or `multi`.
+        domain: The one source, or the one target of several sources. Otherwise, the sources.
+    """
+
+    data: str
+    protocol: str
+    domain: str
+
+    def __str__(self) -> str:
+        is_target = self.protocol == "multi" and "+" not in self.domain
+        return f"{title(self.data)} {'to' if is_target else 'from'} {self.domain}"
+
+
+Runs = Mapping[tuple[Task, str], list[Result]]
+
+
+def method_title(method: str) -> str:
+    """A method's published name."""
+    return _METHODS.get(method, method)
+
+
+def title(data: str) -> str:
+    """A data set's published name."""
+    return BENCHMARKS[data].title if data in BENCHMARKS else data
+
+
+def _task(result: Result) -> Task:
+    """The task of one cell, with domains spelt as its benchmark spells them."""
+    data = result["data"]
+    known = {name_key(x): x for x in BENCHMARKS[data].domains} if data in BENCHMARKS else {}
+    sources = [known.get(name_key(name), name) for name in result["sources"]]
+    others = [name for name in known.values() if name not in sources]
+    if len(sources) == 1:
+        return Task(data, "single", sources[0])
+    return Task(data, "multi", others[0] if len(others) == 1 else "+".join(sources))
+
+
+def read_result(path: Path) -> Result:
+    """One cell's result file."""
+    remedy = "Delete it, and run the sweep again."
+    try:
+        result = json.loads(path.read_bytes())
+        newer = result["format_version"] > RESULT_FORMAT_VERSION
+    except (ValueError, TypeError, KeyError):
+        raise RadsError(f"{path} is damaged, or is not a cell's result. {remedy}") from None
+    if newer:
+        raise RadsError(f"{path} is of a newer format version. Upgrade rads-jax.")
+    if wrong := [key for key, kind in _FIELDS.items() if not isinstance(result.get(key), kind)]:
+        raise RadsError(f"{path} has no {wrong[0]}, as a cell's result must. {remedy}")
+    return result
+
+
+def read_runs(workdir: Path) -> Runs:
+    """Every result in a sweep's workdir, by task and method, with one for each seed."""
+    paths = sorted((workdir / RESULTS).glob("[!.]*.json"))
+    if not paths:
+        raise UsageError(f"{workdir} has no {RESULTS}/*.json. Give the workdir of `rads sweep`.")
+    groups: dict[tuple[Task, str], dict[Path, Result]] = {}
+    for path, result in zip(paths, map(read_result, paths), strict=True):
+        group = groups.setdefault((_task(result), result["method"]), {})
+        for other, before in group.items():
+            if before["seed"] == result["seed"]:
+                raise UsageError(f"{other} and {path} are the same cell. Keep one.")
+            options = {name: test["options"] for name, test in result["tests"].items()}
+            if options and (change := difference(before, result["recipe"], options)):
+                raise UsageError(f"{other} and {path} cannot be averaged: {change}. Keep one.")
+        group[path] = result
+    in_order = sorted(groups, key=lambda x: (x[0].data, x[0].protocol == "multi", x))
+    return {key: list(groups[key].values()) for key in in_order}
+
+
+def difference(result: Result, recipe: Mapping[str, Any], tests: Mapping[str, Any]) -> str:
+    """The first setting but the seed in which `result`'s finished tests differ from these, if any.
+
+    Only the recipe's stored keys are compared, so that a later version may add some.
+    """
+    if not result["tests"]:
+        return ""
+    shared = result["tests"].keys() & tests.keys()
+    before = _flat(result["recipe"], {name: result["tests"][name]["options"] for name in shared})
+    now = _flat(recipe, {name: tests[name] for name in shared})
+    for key in sorted(before.keys() - {"seed"} | {key for key in now if key.startswith("tests.")}):
+        if before.get(key) != now.get(key):
+            return f"{key} is {before.get(key)!r} in one and {now.get(key)!r} in the other"
+    return ""
+
+
+def _flat(recipe: Mapping[str, Any], tests: Mapping[str, Any]) -> dict[str, Any]:
+    return flatten_dict(json.loads(json.dumps({**recipe, "tests": tests})), sep=".")
+
+
+@functools.cache
+def published() -> dict[tuple[Task, str, str, str], float]:
+    """Mehra et al.'s Tables 1 to 9, by task, method, variant and measure.
+
+    A measure is `accuracy`, or the score whose area is given. Each row has a value for every
+    domain, in the order of their names.
+    """
+    with (shipped.ASSETS / "published-results.csv").open(newline="") as file:
+        _, *rows = csv.reader(file)
+    return {
+        (Task(data, protocol, domain), method, variant, measure): float(value)
+        for data, protocol, method, variant, measure, *values in rows
+        for domain, value in zip(BENCHMARKS[data].domains, values, strict=True)
+    }

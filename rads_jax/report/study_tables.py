@@ -1,0 +1,124 @@
+"""The paper's Tables 1 to 9 and two of our own, filled from a sweep's results."""
+
+import dataclasses
+import functools
+import itertools
+import operator
+from collections.abc import Sequence
+
+from rads_jax.data.benchmarks import BENCHMARKS
+from rads_jax.report.results import Runs, Task, method_title, published, title
+from rads_jax.smoothing.scores import SCORES
+
+VARIANTS = ("original", "wikiart", "severity-3", "severity-5")
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """One figure: its value for each seed, how many seeds gave none, and the paper's value."""
+
+    values: Sequence[float]
+    failed: int = 0
+    paper: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Rows of entries. Each row is led by its values of `keys`."""
+
+    name: str
+    caption: str
+    keys: tuple[str, ...]
+    columns: tuple[str, ...]
+    rows: dict[tuple[str, ...], list[Entry]]
+
+
+_ALL, _PAIR, _BASELINES = ("pacs", "vlcs", "office_home"), ("erm", "nss"), ("erm", "rsc", "sagnet")
+_BOTH = ("confidence", "agreement")
+# Each table's data sets, protocols, methods and measures.
+_PAPER = {
+    1: (_ALL, ("single",), _PAIR, ("agreement",)),
+    2: (("pacs",), ("single", "multi"), ("rsc", "sagnet"), ("accuracy",)),
+    3: (("pacs",), ("single",), _BASELINES, _BOTH),
+    4: (("vlcs",), ("single",), ("erm",), _BOTH),
+    5: (("pacs",), ("multi",), _BASELINES, _BOTH),
+    6: (("vlcs",), ("multi",), ("erm",), _BOTH),
+    7: (_ALL, ("multi",), _PAIR, ("agreement",)),
+    8: (_ALL, ("single",), _PAIR, ("confidence",)),
+    9: (_ALL, ("multi",), _PAIR, ("confidence",)),
+}
+_PROTOCOLS = {"single": "from one source (the column)", "multi": "from three to one (the column)"}
+_DECISIONS = {
+    "Accepted": "coverage",
+    "Accuracy on those": "accuracy",
+    "By confidence": "confidence_accuracy",
+    "On the abstained": "abstained_accuracy",
+}
+
+
+def study_tables(runs: Runs) -> list[Table]:
+    """Ours, then each part of the paper's tables for which a cell was started."""
+    tables = [_areas(runs), _decisions(runs)]
+    for number, (names, protocols, methods, measures) in _PAPER.items():
+        for data, protocol in itertools.product(names, protocols):
+            tasks = [Task(data, protocol, domain) for domain in BENCHMARKS[data].domains]
+            if not runs.keys() & set(itertools.product(tasks, methods)):
+                continue
+            plain = measures == ("accuracy",)
+            rows: dict[tuple[str, ...], list[Entry]] = {
+                (variant, method_title(method), measure): [
+                    _measure(runs, task, method, variant, measure) for task in tasks
+                ]
+                for variant in (VARIANTS[:1] if plain else VARIANTS)
+                for method, measure in itertools.product(methods, measures)
+            }
+            what = "plain accuracy" if plain else f"the area by {' and by '.join(measures)}"
+            caption = f"Table {number}: {what} on {title(data)}, {_PROTOCOLS[protocol]}"
+            keys, columns = ("Variant", "Method", "Measure"), tuple(x.domain for x in tasks)
+            tables.append(Table(f"table{number}", caption, keys, columns, rows))
+    return tables
+
+
+def _tests(runs: Runs) -> dict[tuple[str, ...], tuple[Task, str, str]]:
+    """Every test that was run, by its row's keys, with the paper's variants first."""
+    names = {name for results in runs.values() for result in results for name in result["tests"]}
+    return {
+        (str(task), test, method_title(method)): (task, method, test)
+        for task in dict.fromkeys(task for task, _ in runs)
+        for test in (*VARIANTS, *sorted(names - set(VARIANTS)))
+        for (its_task, method), results in runs.items()
+        if its_task == task and any(test in result["tests"] for result in results)
+    }
+
+
+def _areas(runs: Runs) -> Table:
+    measures = ("accuracy", *SCORES)
+    rows = {key: [_measure(runs, *at, x) for x in measures] for key, at in _tests(runs).items()}
+    caption = "Plain accuracy, and the area by every score"
+    return Table("areas", caption, ("Task", "Test", "Method"), measures, rows)
+
+
+def _decisions(runs: Runs) -> Table:
+    rows = {
+        key: [_entry(runs, *at, ("decisions", name)) for name in _DECISIONS.values()]
+        for key, at in _tests(runs).items()
+    }
+    caption = "The gate's decisions, beside plain confidence when it accepts as many images"
+    return Table("decisions", caption, ("Task", "Test", "Method"), tuple(_DECISIONS), rows)
+
+
+def _measure(runs: Runs, task: Task, method: str, test: str, measure: str) -> Entry:
+    path = ("accuracy", "confidence") if measure == "accuracy" else ("auc", measure)
+    paper = published().get((task, method, test, measure))
+    return dataclasses.replace(_entry(runs, task, method, test, path), paper=paper)
+
+
+def _entry(runs: Runs, task: Task, method: str, test: str, path: Sequence[str]) -> Entry:
+    values, failed = [], 0
+    for result in runs.get((task, method), ()):
+        if test not in result["tests"]:
+            failed += result["status"] != "done"
+            continue
+        group = functools.reduce(operator.getitem, path[:-1], result["tests"][test]["metrics"])
+        values.append(group.get(path[-1]))
+    return Entry([value for value in values if value is not None], failed)

@@ -1,0 +1,89 @@
+"""A study's tables as Markdown, LaTeX and CSV rows. Names and errors stay text in each."""
+
+import re
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
+from rads_jax.report.study_tables import Entry, Table
+
+LEGEND = "Each entry is the mean ± the deviation over seeds, [their number], (the paper's value)."
+CSV_COLUMNS = ("column", "mean", "deviation", "runs", "failed", "paper")
+
+_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": "$<$",
+    ">": "$>$",
+    "±": r"$\pm$",
+}
+
+
+def as_markdown(table: Table) -> str:
+    """A heading and a pipe table."""
+    header, *rows = [" | ".join(map(markdown_text, row)) for row in _text_rows(table)]
+    rule = " | ".join(["---"] * (len(table.keys) + len(table.columns)))
+    lines = [f"| {line} |" for line in (header, rule, *rows)]
+    return "\n".join([f"## {markdown_text(table.caption)}", "", *lines])
+
+
+def markdown_text(text: str) -> str:
+    """`text` on one line, with nothing in it that Markdown would act on."""
+    # Brackets make a link only when "(" follows at once, and "_" within a word is inert.
+    return re.sub(r"[\\`*|<&~]|\](?=[(\[:])|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
+
+
+def as_latex(table: Table) -> str:
+    """A float that needs no package."""
+    escapes = str.maketrans(_LATEX)
+    header, *rows = [" & ".join(x.translate(escapes) for x in row) for row in _text_rows(table)]
+    caption = re.sub(r"^Table \d+: ", "", table.caption)
+    return "\n".join([
+        r"\begin{table*}",
+        rf"\caption{{{f'{caption[0].upper()}{caption[1:]}. {LEGEND}'.translate(escapes)}}}",
+        r"\centering\footnotesize",
+        rf"\begin{{tabular}}{{{'l' * (len(table.keys) + len(table.columns))}}}",
+        rf"\hline {header} \\ \hline",
+        *(rf"{row} \\" for row in rows),
+        r"\hline\end{tabular}",
+        r"\end{table*}",
+    ])  # fmt: skip
+
+
+def as_records(table: Table) -> Iterator[dict[str, Any]]:
+    """One record for each entry, with `csv_keys` and `CSV_COLUMNS`."""
+    for keys, entries in table.rows.items():
+        for column, entry in zip(table.columns, entries, strict=True):
+            figures = column, *_moments(entry), len(entry.values), entry.failed, entry.paper
+            names = (*csv_keys(table), *CSV_COLUMNS)
+            yield dict(zip(names, (table.caption, *keys, *figures), strict=True))
+
+
+def csv_keys(table: Table) -> tuple[str, ...]:
+    """The columns that say which row a record is of."""
+    return "table", *(key.lower() for key in table.keys)
+
+
+def _moments(entry: Entry) -> tuple[float | None, float | None]:
+    values = entry.values
+    mean = statistics.fmean(values) if values else None
+    return mean, statistics.stdev(values) if len(values) > 1 else None
+
+
+def _text_rows(table: Table) -> list[tuple[str, ...]]:
+    rows = [(*keys, *map(_text, entries)) for keys, entries in table.rows.items()]
+    return [(*table.keys, *table.columns), *rows]
+
+
+def _text(entry: Entry) -> str:
+    mean, deviation = _moments(entry)
+    parts = [
+        mean is not None and f"{mean:.3f}",
+        deviation is not None and f"± {deviation:.3f}",
+        mean is not None and f"[{len(entry.values)}]",
+        entry.failed and f"{entry.failed} failed or unfinished",
+        mean is None and not entry.failed and "-",
+        entry.paper is not None and f"({entry.paper:.3f})",
+    ]
+    return " ".join(part for part in parts if isinstance(part, str))

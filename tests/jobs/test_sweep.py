@@ -1,0 +1,133 @@
+import json
+import shutil
+
+import pytest
+
+import rads_jax as rads
+from rads_jax.cli.main import run
+from rads_jax.jobs.cells import list_cells
+from rads_jax.jobs.workdirs import Trained
+from rads_jax.report.results import published
+from rads_jax.runtime.files import claim
+from tests import tiny
+
+CONFIG = """
+import rads_jax as rads
+
+def get_config():
+    config = rads.load_config("table1:smoke")
+    with config.unlocked():
+        config.data = {"toys": {"root": ""}}
+        config.grids = {"mine": {
+            "data": "toys", "methods": {"erm": "folder_erm:smoke"}, "sources": ("a", "b", "c"),
+            "tests": {"original": {"max_images": 9}},
+        }}
+    return config
+"""
+CELLS = ["toys-erm-a-0", "toys-erm-b-0", "toys-erm-c-0"]
+
+
+@pytest.fixture
+def sweep(tmp_path, saved, monkeypatch):
+    """A sweep whose training gives the tiny model, and notes the sources in `sweep.trained`."""
+    (tmp_path / "mine.py").write_text(CONFIG)
+    root = tiny.labelled(tmp_path / "data", "abc", ("cat", "dog", "=fox"), count=3)
+    fixed = {"data.toys.root": root, "train.stylizer": saved / "stylizer.safetensors"}
+
+    def train(config, workdir, progress):
+        assert config.data.targets == ""
+        call.trained.append(config.data.sources)
+        if fault := call.faults.get(config.data.sources):
+            raise fault
+        return Trained(saved / "model.safetensors", {"step": 4, "validation": {}, "notes": []})
+
+    def call(more=None, workdir=tmp_path / "work", **options):
+        config = rads.load_config(str(tmp_path / "mine.py"), fixed | (more or {}))
+        return rads.sweep(config, workdir, **options)
+
+    call.trained, call.faults = [], {}
+    monkeypatch.setattr("rads_jax.jobs.sweep.train", train)
+    monkeypatch.setattr("jax.clear_caches", lambda: None)
+    return call
+
+
+def test_shards_share_the_cells_and_results_alone_carry_a_sweep_on(sweep, tmp_path):
+    assert sweep(dry_run=True) == dict.fromkeys(CELLS, "to do")
+    assert not (tmp_path / "work").exists()
+    assert sweep(shard=(0, 2)) == dict.fromkeys(CELLS[::2], "done")
+    shutil.rmtree(tmp_path / "work" / "cells")
+    assert sweep() == sweep({"data.toys.root": ""}) == dict.fromkeys(CELLS, "done")
+    assert sweep.trained == ["a", "c", "b"]
+
+    for change, message in [("train.steps", "steps is 4"), ("evaluate.per_class", "per_class")]:
+        with pytest.raises(rads.UsageError, match=f"different run: .*{message}"):
+            sweep({change: 2})
+
+
+def test_a_failed_or_stopped_cell_stays_visible_and_is_tried_again(sweep, tmp_path):
+    sweep.faults = {"a": KeyError("<b>|x"), "c": KeyboardInterrupt()}
+    with pytest.raises(KeyboardInterrupt):
+        sweep()
+    assert list(sweep(dry_run=True).values()) == ["failed: KeyError: '<b>|x'", "done", "unfinished"]
+    page = rads.write_report(tmp_path / "work").read_text()
+    assert r"- toys from a, ERM, seed 0: KeyError: '\<b>\|x'" in page
+    assert "| toys from b | original | ERM |" in page
+
+    sweep.faults = {}
+    with claim(tmp_path / "work" / "cells" / CELLS[2], {"job": "cell"}):
+        assert list(sweep().values()) == ["done", "done", "running elsewhere"]
+    assert json.loads((tmp_path / "work/results" / f"{CELLS[0]}.json").read_text())["error"] is None
+
+
+@pytest.mark.parametrize(
+    ("more", "options", "message"),
+    [
+        ({"train.stpes": 1}, {}, r"nearest is --config\.steps"),
+        ({"train.seed": 1}, {}, "sets seed itself"),
+        ({"evaluate.max_image": 1}, {}, "no option max_image"),
+        ({"evaluate.variant": "wikiart"}, {}, r"--config\.paintings must be"),
+        ({"data.toys.root": ""}, {}, r"--config\.data\.toys\.root must be"),
+        ({"seeds": (1, 1)}, {}, "twice"),
+        ({"seeds": ()}, {}, "needs seeds"),
+        ({"grids.mine.sources": ("../a",)}, {}, "cannot name a file"),
+        ({}, {"only": "*nss*"}, "No cell's name"),
+    ],
+)
+def test_mistakes_are_found_before_any_training(sweep, tmp_path, more, options, message):
+    with pytest.raises(rads.UsageError, match=message):
+        sweep(more, **options)
+    assert not sweep.trained and not (tmp_path / "work").exists()
+
+
+def test_the_shipped_sweeps_cover_every_published_figure():
+    covered = set()
+    for number in range(1, 10):
+        for cell in list_cells(rads.load_config(f"table{number}:paper", {"seeds": (0,)})):
+            protocol = "single" if len(cell.sources) == 1 else "multi"
+            assert cell.train.protocol == protocol
+            assert cell.tests["original"]["num_styles"] == {"single": 10, "multi": 15}[protocol]
+            covered |= {(cell.data, protocol, cell.method, test) for test in cell.tests}
+    assert covered == {(x.data, x.protocol, method, test) for x, method, test, _ in published()}
+
+
+def test_a_dry_run_needs_no_data(tmp_path, capsys):
+    assert run(["sweep", "--config=study:cpu", f"--workdir={tmp_path}", "--dry-run"]) == 0
+    assert "Cells: 9 no data." in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_real_cells_and_their_report(data, tmp_path):
+    folders = {"data.pacs.root": "pacs", "paintings": "paintings/test", "frost": "frost"}
+    flags = [f"--config.{key}={data / folder}" for key, folder in folders.items()]
+    command = [
+        "sweep",
+        "--config=study:smoke",
+        "--workdir",
+        tmp_path,
+        "--only=*nss-cartoon*",
+        *flags,
+    ]
+    assert "Cells: 2 done." in tiny.finish(tiny.start(*command))
+    tiny.finish(tiny.start("report", tmp_path))
+    rows = tiny.read_rows(tmp_path / "report" / "table1.csv")
+    assert [row["paper"] for row in rows if row["mean"]] == ["0.911", "0.888", "0.853", "0.792"]

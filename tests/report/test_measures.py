@@ -1,0 +1,70 @@
+import json
+
+import numpy as np
+import pytest
+
+from rads_jax.report.measures import measure_rows
+
+
+def row(votes, confidence, plain, domain="a", corruption=""):
+    """An image of class y, under Algorithm 1 at three votes of four."""
+    label = max(votes, key=votes.count)
+    share = votes.count(label) / len(votes)
+    return {
+        **{"domain": domain, "corruption": corruption, "true_label": "y", "view_labels": votes},
+        **{"decision": "accept" if share >= 0.75 else "abstain", "label": label, "score": share},
+        "answers": {
+            "agreement": {"label": label, "score": share},
+            "confidence": {"label": plain, "score": confidence},
+        },
+    }
+
+
+ROWS = [
+    row("yyyy", 0.6, "y", "a", "fog"),
+    row("nnnn", 0.9, "n", "a", "frost"),
+    row("nyyy", 0.8, "n", "b", "fog"),
+    row("nnyy", 0.7, "y", "b", "frost"),
+]
+
+
+def test_figures_worked_out_by_hand():
+    measures = measure_rows([*ROWS, {"decision": "error"}])
+    assert (measures["images"], measures["errors"]) == (4, 1)
+    assert measures["auc"] == pytest.approx(
+        {"agreement": (3 / 2 + 2 / 3) / 4, "confidence": (1 / 3 + 1 / 2) / 4}, abs=1e-4
+    )
+    assert measures["augrc"] == pytest.approx({"agreement": 0.21875, "confidence": 0.375}, abs=1e-4)
+    assert measures["unanimous"] == {"share": 0.5, "error": 0.5}
+    del measures["decisions"]["gain_interval"]
+    assert measures["decisions"] == {
+        **{"coverage": 0.75, "accuracy": 0.6667},
+        **{"abstained_accuracy": 0.0, "confidence_accuracy": 0.3333},
+    }
+    assert measures["auc_by_num_styles"] == {"1": 0.25, "2": 0.3125, "3": 0.5, "4": 0.5417}
+    assert [x["auc"]["agreement"] for x in measures["domains"].values()] == [0.5, 0.75]
+    assert [x["accuracy"]["agreement"] for x in measures["corruptions"].values()] == [1, 0]
+    curves = measures["curves"]
+    assert curves["abstained"][::5] == [0, 0.25, 0.5, 0.75]
+    assert curves["accuracy"]["confidence"][::5] == [0.5, 0.3333, 0, 0]
+    assert curves["abstained_accuracy"]["confidence"][::5] == [None, 1, 1, 0.6667]
+
+
+def test_what_is_undefined_is_null():
+    measures = measure_rows([row("nnyy", 0.5, "y")] * 4)
+    assert measures["unanimous"]["error"] is None
+    assert measures["decisions"]["accuracy"] is measures["decisions"]["gain_interval"] is None
+    json.dumps(measures, allow_nan=False)
+
+
+def test_the_gain_over_confidence_is_paired():
+    rng = np.random.default_rng(0)
+    rows = []
+    for against in rng.integers(0, 2, 200):
+        answer, other = ("yn", "ny")[int(rng.random() < 0.2 + 0.3 * against)]
+        rows.append(row(answer * (4 - against) + other * against, 1 - against / 4, answer))
+    measures = measure_rows(rows)
+    low, high = measures["auc_interval"]["agreement"]
+    assert low + 0.04 < measures["auc"]["agreement"] < high - 0.04
+    assert measures["auc_gain_interval"]["agreement"] == [0, 0]
+    assert measures["decisions"]["gain_interval"] == [0, 0]

@@ -1,0 +1,93 @@
+import json
+
+import pytest
+from PIL import Image
+
+import rads_jax as rads
+from rads_jax.report.results import Task, published, read_runs
+from rads_jax.report.study_figures import study_charts
+from tests import tiny
+
+
+def write(workdir, method, sources, seed, area=None, data="pacs", **changes):
+    """A cell's result, which has failed if there is no `area`."""
+    scores = dict.fromkeys(rads.SCORES, area) | {"confidence": 0.5}
+    lines = {name: [value, 1.0] for name, value in scores.items()}
+    curves = {"abstained": [0, 0.5], "accuracy": lines, "abstained_accuracy": lines}
+    metrics = {"auc": scores, "accuracy": {"confidence": 0.25}, "decisions": {}, "curves": curves}
+    metrics |= {"auc_by_num_styles": {"1": 0.1, "10": area}, "domains": {"x": {"curves": curves}}}
+    test = {"options": {}, "metrics": metrics | {"errors": 0, "notes": ["Mind this."]}}
+    result = {"format_version": 1, "data": data, "method": method, "sources": sources.split()}
+    result |= {"seed": seed, "status": "done" if area else "failed", "error": "no memory"}
+    result |= {"recipe": {"steps": 4, "seed": seed}, "tests": {"original": test} if area else {}}
+    (workdir / "results").mkdir(exist_ok=True)
+    path = workdir / "results" / f"{len(list(workdir.glob('results/*')))}.json"
+    path.write_text(json.dumps(result | changes))
+    return path
+
+
+def test_entries_have_the_mean_spread_count_failures_and_the_paper_s_value(tmp_path):
+    for seed, area in enumerate([0.90, 0.94, None]):
+        write(tmp_path, "nss", "Cartoon", seed, area)
+    write(tmp_path, "=a_b%", "cartoon", 0, 0.7)
+    page, out = rads.write_report(tmp_path).read_text(), tmp_path / "report"
+
+    entry = "0.920 ± 0.028 [2] 1 failed or unfinished (0.911)"
+    assert f"| original | NSS | agreement | - (0.884) | {entry} |" in page
+    assert "NSS, seed 2: no memory" in page and "Mind this. (original)" in page
+    assert entry.replace("±", r"$\pm$") in (out / "table1.tex").read_text()
+    assert r"=a\_b\%" in (out / "areas.tex").read_text()
+    assert tiny.read_rows(out / "areas.csv")[0]["method"] == "'=a_b%"
+    (row,) = (row for row in tiny.read_rows(out / "table8.csv") if row["mean"])
+    assert ",".join(row.values()).endswith("original,NSS,confidence,cartoon,0.5,0.0,2,1,0.923")
+    assert not (out / "table3.csv").exists()
+    assert Image.open(out / "figure3.png").width > 1000
+
+
+def test_each_figure_draws_what_its_caption_says(tmp_path):
+    for method, seed, area in [("erm", 0, 0.6), ("erm", 1, 0.8), ("nss", 0, 0.9)]:
+        write(tmp_path, method, "cartoon", seed, area)
+        write(tmp_path, method, "art_painting cartoon photo", seed, area)
+        write(tmp_path, method, "LabelMe", seed, area, data="vlcs")
+        write(tmp_path, method, "Art Clipart Product", seed, area, data="office_home")
+    charts = {chart.name: chart.panels for chart in study_charts(read_runs(tmp_path))}
+    assert list(charts) == ["scores", *(f"figure{number}" for number in range(2, 11))]
+
+    def lines(name, panel):
+        return [(x.group, x.style, round(x.y[0], 6)) for x in charts[name][panel]]
+
+    assert lines("figure2", "PACS from cartoon: original") == [
+        ("ERM", "-", 0.7),
+        ("ERM", "--", 0.5),
+    ]
+    assert lines("figure8", "PACS to sketch: original") == [("ERM", "--", 0.7), ("NSS", "-", 0.9)]
+    assert charts["figure5"]["VLCS from LabelMe"][0].y == [0.1, 0.7]
+
+
+def test_published_values_sit_in_the_right_columns():
+    values = published()
+    assert values[Task("vlcs", "multi", "LabelMe"), "erm", "original", "agreement"] == 0.772
+    assert values[Task("pacs", "single", "photo"), "nss", "severity-3", "confidence"] == 0.754
+    assert (
+        values[Task("office_home", "multi", "Real_World"), "nss", "severity-5", "confidence"]
+        == 0.688
+    )
+    assert values[Task("pacs", "multi", "sketch"), "rsc", "original", "accuracy"] == 0.8152
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"seed": 0}, "the same cell"),
+        ({"recipe": {"steps": 9}}, "cannot be averaged: steps is 4"),
+        ({"format_version": 2}, "newer format"),
+        ({"tests": None}, "has no tests"),
+        ({"format_version": None}, "damaged"),
+    ],
+)
+def test_results_that_cannot_be_trusted_are_refused(tmp_path, changes, message):
+    write(tmp_path, "erm", "cartoon", 0, 0.5)
+    path = write(tmp_path, "erm", "cartoon", 1, 0.5)
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    with pytest.raises(rads.RadsError, match=message):
+        rads.write_report(tmp_path)
