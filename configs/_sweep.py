@@ -6,10 +6,10 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from rads_jax.data.benchmarks import BENCHMARKS
+from rads_jax.report.results import VARIANTS
 
 OVERLAYS = ("paper", "cpu", "smoke")
 PAPER_BENCHMARKS = ("pacs", "vlcs", "office_home")
-VARIANTS = ("original", "wikiart", "severity-3", "severity-5")
 
 Grid = dict[str, Any]
 

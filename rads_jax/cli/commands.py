@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rads_jax.cli import summaries
+from rads_jax.errors import UsageError
 from rads_jax.runtime.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -40,6 +41,9 @@ def _predict(progress: Progress, **options: Any) -> Result:
 
 
 def _evaluate(progress: Progress, **options: Any) -> Result:
+    shifting = options.keys() & {"paintings", "variant_stylizer", "frost", "every_corruption"}
+    if shifting and "variant" not in options:
+        raise UsageError(f"--{min(shifting).replace('_', '-')} does nothing without --variant.")
     from rads_jax.jobs.evaluate import evaluate
 
     metrics = evaluate(progress=progress, **options)
@@ -100,8 +104,10 @@ def _sweep(progress: Progress, config: str, overrides: dict[str, str], **options
     text = summaries.cells(statuses)
     if options.get("dry_run"):
         return text, _DONE
-    failed = any(status.startswith("failed") for status in statuses.values())
-    return f"{text}\nFor the tables: rads report {options['workdir']}", _FAILED if failed else _DONE
+    text += f"\nFor the tables: rads report {options['workdir']}"
+    if any(status.startswith("failed") for status in statuses.values()):
+        return text, _FAILED
+    return text, _SOME_ERRORS if "done with errors" in statuses.values() else _DONE
 
 
 def _report(progress: Progress, **options: Any) -> Result:

@@ -58,6 +58,11 @@ def evaluation(metrics: Mapping[str, Any], out: str) -> str:
             f"  {score:12}{metrics['accuracy'][score]:<10.3f}{interval:22}"
             f"{'' if score == 'confidence' else gain:20}{metrics['augrc'][score]:.3f}"
         )
+    if len(metrics["corruptions"]) > 1:
+        areas = (f"{name} {area:.3f}" for name, area in metrics["corruption_mean"]["auc"].items())
+        lines.append(
+            f"The mean of the corruptions' own areas, as in the paper: {', '.join(areas)}."
+        )
     lines.append(
         f"With {settings['score']} at {settings['threshold']}, {decisions['coverage']:.1%} are "
         "accepted. The threshold is not calibrated."

@@ -119,4 +119,6 @@ def _tidy(name: str) -> str:
 
 
 def _shown(folders: Iterable[Folder]) -> str:
-    return " and ".join(f"{'/'.join(folder) or '.'}/" for folder in sorted(folders)[:5])
+    return " and ".join(
+        f"{'/'.join(folder)}/" if folder else "the top folder" for folder in sorted(folders)[:5]
+    )

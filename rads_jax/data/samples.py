@@ -88,7 +88,9 @@ def find_test_images(
         chosen = [name for name in found if name not in seen] or list(found)
         if left := [name for name in found if name not in chosen]:
             notes.append(f"Left out {', '.join(left)}, which the model was trained on.")
-    if overlap := [name for name in chosen if name in seen and name != ONLY_DOMAIN]:
+    # A folder of classes may itself be one of the domains.
+    names = [root.resolve().name if name == ONLY_DOMAIN else name for name in chosen]
+    if overlap := [name for name in names if name_key(name) in map(name_key, sources)]:
         notes.append(f"The model was trained on {', '.join(overlap)}, so expect inflated figures.")
 
     spellings = {name_key(name): name for name in class_names} | {x: x for x in class_names}

@@ -1,7 +1,6 @@
 """`rads evaluate`: how well each score abstains on labelled images, as they are or shifted."""
 
 import contextlib
-import dataclasses
 import hashlib
 import json
 import os
@@ -32,6 +31,11 @@ VOTES_FILE, METRICS_FILE = "votes.jsonl", "metrics.json"
 
 # An image, and the name of the change that it gets.
 Case = tuple[Example, str]
+
+_SAVED = (
+    *("blank", "answers", "votes", "styles", "view_labels"),
+    *("plain_probabilities", "mean_probabilities"),
+)
 
 
 def evaluate(
@@ -77,10 +81,7 @@ def evaluate(
     parse_variant(variant)
     check_output_folder(folder)
     gate = Gate(model, progress=progress, **options)
-    settings: dict[str, Any] = gate_record(gate) | {
-        "score": gate.score,
-        "threshold": gate.threshold,
-    }
+    settings = gate_record(gate)
     own_bank = getattr(gate.model, "bank", None)
     found = find_test_images(
         labelled, gate.class_names, own_bank.domain_names if own_bank else (),
@@ -100,9 +101,11 @@ def evaluate(
             with journal.open("rb+") as written:
                 os.fsync(written.fileno())
             journal.replace(votes)
-        measures = measure_rows(read_journal(votes))
+        measures = measure_rows(read_journal(votes), gate.score, gate.threshold)
         if not measures["images"]:
             raise RadsError(f"No image could be judged. Each row of {votes} gives the reason.")
+        # The votes do not depend on the rule, so another rule costs no inference.
+        settings |= {"score": gate.score, "threshold": gate.threshold}
         notes = [*found.notes, *shift.notes(gate.stylizer.name)]
         metrics = {"format_version": RUN_FORMAT_VERSION, "settings": settings, "notes": notes}
         write_json(folder / METRICS_FILE, metrics | measures)
@@ -134,4 +137,5 @@ def _rows(
         rows = gate.judge([example.file for example in examples], size, change)
         for x, row in zip(examples, rows, strict=True):
             facts = {"path": x.name, "domain": x.domain, "corruption": name, "true_label": x.label}
-            yield dataclasses.asdict(row) | facts
+            error = row.reason if row.decision == "error" else None
+            yield facts | {"error": error} | {name: getattr(row, name) for name in _SAVED}

@@ -1,7 +1,7 @@
 """TT-NSS over files: the one path from a picture on disk to a decision."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import jax
@@ -15,7 +15,6 @@ from rads_jax.data.tables import read_class_names
 from rads_jax.errors import RadsError, UsageError
 from rads_jax.jobs.predictions import Judged, Prediction, describe, failure
 from rads_jax.jobs.styles import resolve_styles
-from rads_jax.jobs.variants import Change
 from rads_jax.models.classifier import Classifier, Preprocessing
 from rads_jax.models.inputs import Images
 from rads_jax.runtime import shipped
@@ -80,7 +79,7 @@ class Gate:
         batch_size: int | None = None,
         progress: Progress = silent,
     ) -> None:
-        self.score, self.threshold = _rule(min_agreement, score, threshold)
+        self.score, self.threshold = resolve_rule(min_agreement, score, threshold)
         check_share("style_strength", style_strength)
         check_batch_size(batch_size)
         self.num_styles = num_styles
@@ -108,9 +107,12 @@ class Gate:
         yield from self.judge(files, self.batch_size or default_batch_size(len(files)))
 
     def judge(
-        self, files: Sequence[ImageFile], batch_size: int, change: Change | None = None
+        self,
+        files: Sequence[ImageFile],
+        batch_size: int,
+        change: Callable[..., Images] | None = None,
     ) -> Iterator[Prediction]:
-        """As `predict`, for our own jobs. `change` is applied to the resized pixels first."""
+        """As `predict`, for our own jobs. `change` alters the pixels first, under `parallel`."""
         mesh = batch_mesh(batch_size)
         model, stylizer, bank = replicate((self.model, self.stylizer, self.bank), mesh)
 
@@ -140,9 +142,10 @@ class Gate:
             yield failure(row.path, row.reason) if isinstance(row, ImageError) else row
 
 
-def _rule(
+def resolve_rule(
     min_agreement: float | None, score: str | None, threshold: float | None
 ) -> tuple[str, float]:
+    """The score and threshold that these options of `Gate` come to."""
     if min_agreement is not None:
         if score is not None or threshold is not None:
             raise UsageError(

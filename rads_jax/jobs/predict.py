@@ -1,6 +1,5 @@
 """`rads predict`: a decision for every image in a folder."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -41,7 +40,7 @@ def predict(
     settings = {"job": "predict", **gate_record(gate), **_rule_record(gate)}
 
     def rows_for(paths: Sequence[Path]) -> Iterator[dict[str, Any]]:
-        return map(dataclasses.asdict, gate.predict(paths))
+        return ({name: getattr(row, name) for name in COLUMNS} for row in gate.predict(paths))
 
     table = Path(out) / "decisions.csv"
     return fill_table(table, COLUMNS, listing, settings, rows_for, progress, _with_score)

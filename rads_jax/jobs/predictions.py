@@ -14,6 +14,8 @@ from rads_jax.smoothing.votes import Votes
 # An image's votes, its decision, and its answer by each score.
 Judged = tuple[Votes, Decision, Mapping[str, Answer]]
 
+_LIKELIEST = 10
+
 
 @dataclasses.dataclass(frozen=True)
 class Prediction:
@@ -32,6 +34,9 @@ class Prediction:
         view_labels: What each of those views voted for.
         score: The score of `label`, which was compared with the threshold.
         answers: For each of `SCORES`, the `label` and `score` that it would give.
+        blank: Whether the picture is blank, and so never accepted.
+        plain_probabilities: On the image as it is, for the ten likeliest classes.
+        mean_probabilities: Averaged over the views, for the same classes.
     """
 
     path: str
@@ -46,6 +51,9 @@ class Prediction:
     view_labels: tuple[str, ...] = ()
     score: float | None = None
     answers: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    blank: bool = False
+    plain_probabilities: dict[str, float] = dataclasses.field(default_factory=dict)
+    mean_probabilities: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
 def describe(path: ImageFile, judged: Judged, class_names: Sequence[str], score: str) -> Prediction:
@@ -68,6 +76,8 @@ def describe(path: ImageFile, judged: Judged, class_names: Sequence[str], score:
     ranked = sorted(
         np.flatnonzero(counts).tolist(), key=lambda c: (-counts[c], c != answers["agreement"].label)
     )
+    plain, mean = np.asarray(votes.plain_probabilities), np.asarray(votes.mean_probabilities)
+    likeliest = np.argsort(-np.maximum(plain, mean), stable=True)[:_LIKELIEST].tolist()
     return Prediction(
         path=str(path),
         decision=str(outcome),
@@ -84,6 +94,9 @@ def describe(path: ImageFile, judged: Judged, class_names: Sequence[str], score:
             name: {"label": names[int(answers[name].label)], "score": float(answers[name].score)}
             for name in SCORES
         },
+        blank=bool(votes.blank),
+        plain_probabilities={names[c]: float(plain[c]) for c in likeliest},
+        mean_probabilities={names[c]: float(mean[c]) for c in likeliest},
     )
 
 

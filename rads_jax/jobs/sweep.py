@@ -1,6 +1,7 @@
 """`rads sweep`: trains and tests every cell of a grid, and keeps a small result file for each."""
 
 import fnmatch
+import hashlib
 import logging
 from pathlib import Path
 
@@ -8,11 +9,19 @@ import jax
 from ml_collections import ConfigDict
 
 from rads_jax.errors import RadsError, UsageError
-from rads_jax.jobs.cells import Cell, check_folders, list_cells
+from rads_jax.jobs.cells import Cell, check_data, list_cells
 from rads_jax.jobs.evaluate import evaluate
 from rads_jax.jobs.train import train
 from rads_jax.jobs.workdirs import environment
-from rads_jax.report.results import RESULT_FORMAT_VERSION, RESULTS, Result, difference, read_result
+from rads_jax.report.results import (
+    REPORT,
+    RESULT_FORMAT_VERSION,
+    RESULTS,
+    UNFINISHED,
+    Result,
+    difference,
+    read_result,
+)
 from rads_jax.runtime.files import BusyError, PathLike, claim, share, write_json
 from rads_jax.runtime.progress import Progress, silent
 
@@ -30,12 +39,13 @@ def sweep(
 ) -> dict[str, str]:
     """Runs the cells that are not done, and returns each one's status by its name.
 
-    A status is `done`, `to do`, `unfinished`, `no data`, `running elsewhere`, or `failed: why`.
+    A status is `done`, `done with errors`, `to do`, `unfinished`, `no data`, `running elsewhere`,
+    or `failed: why`.
 
     Args:
         config: From `load_config`.
         workdir: A new or empty folder, or that of any other sweep, whose cells are then shared.
-        dry_run: Only gives the statuses, and writes nothing.
+        dry_run: Only checks the config and gives the statuses. It writes nothing.
         shard: `(i, n)` takes every nth cell, from the ith.
         only: Takes the cells whose names match this shell pattern.
         progress: Told of each cell's training and tests.
@@ -47,18 +57,21 @@ def sweep(
     if not cells:
         raise UsageError(f"No cell's name matches {only!r}. --dry-run without --only lists them.")
     statuses = {cell.name: _status(cell, folder) for cell in cells[index::count]}
+    waiting = [cell for cell in cells[index::count] if not statuses[cell.name].startswith("done")]
+    runnable = [cell for cell in waiting if cell.train.data.root]
+    check_data(config, runnable)
     if dry_run:
         return statuses
-    waiting = [cell for cell in cells if statuses.get(cell.name, "done") != "done"]
-    if any(cell.train.data.root for cell in cells):
-        waiting = [cell for cell in waiting if cell.train.data.root]
-    check_folders(config, waiting)
-    share(folder, "sweep")
+    if waiting and not any(cell.train.data.root for cell in cells):
+        flags = " or ".join(dict.fromkeys(f"--config.data.{cell.data}.root" for cell in waiting))
+        raise UsageError(f"The sweep has no images. Give {flags}.")
+
+    share(folder, "sweep", (RESULTS, REPORT))
     (folder / RESULTS).mkdir(exist_ok=True)
-    for cell in waiting:
+    for cell in runnable:
         try:
             with claim(folder / "cells" / cell.name, {"job": "cell"}):
-                if _status(cell, folder) != "done":  # Another process may have got here first.
+                if not _status(cell, folder).startswith("done"):  # Another process may have run it.
                     _run(cell, config, folder, progress)
                 statuses[cell.name] = _status(cell, folder)
         except BusyError:
@@ -71,51 +84,82 @@ def _path(cell: Cell, folder: Path) -> Path:
     return folder / RESULTS / f"{cell.name}.json"
 
 
-def _status(cell: Cell, folder: Path) -> str:
+def _so_far(cell: Cell, folder: Path) -> Result:
     path = _path(cell, folder)
-    result: Result = read_result(path) if path.exists() else {"status": "to do", "tests": {}}
+    return read_result(path) if path.exists() else {"training": {}, "missing": {}, "tests": {}}
+
+
+def _status(cell: Cell, folder: Path) -> str:
+    result = _so_far(cell, folder)
     if change := difference(result, cell.recipe, cell.tests):
-        raise UsageError(f"{path} is of a different run: {change}. Choose another workdir.")
+        raise UsageError(
+            f"{_path(cell, folder)} is of a different run: {change}. Choose another workdir."
+        )
     if result["tests"].keys() >= cell.tests.keys():
-        return "done"
-    if result["status"] == "failed":
-        return f"failed: {result['error']}"
-    if not cell.train.data.root:
-        return "no data"
-    return "unfinished" if result["status"] == "unfinished" else "to do"
+        errors = any(result["tests"][name]["metrics"]["errors"] for name in cell.tests)
+        return "done with errors" if errors else "done"
+    reasons = [why for name, why in result["missing"].items() if name in cell.tests]
+    return min(reasons, default="to do" if cell.train.data.root else "no data")  # Failures first.
 
 
 def _run(cell: Cell, config: ConfigDict, folder: Path, progress: Progress) -> None:
-    """The result file says `unfinished` until the end, so a killed cell stays visible too."""
+    """Each test is listed as `missing` until it is done, so a killed cell stays visible too."""
     path, work, data = _path(cell, folder), folder / "cells" / cell.name, cell.train.data
+    before = _so_far(cell, folder)
+    tests, missing = before["tests"], before["missing"]
     result: Result = {
         "format_version": RESULT_FORMAT_VERSION,
-        **{key: getattr(cell, key) for key in ("data", "method", "sources", "seed")},
-        "status": "unfinished",
-        "error": None,
-        "recipe": cell.recipe,
-        "environment": environment(),
-        "training": None,
-        "tests": read_result(path)["tests"] if path.exists() else {},
+        **{key: getattr(cell, key) for key in ("data", "method", "sources", "seed", "recipe")},
+        **{"environment": environment(), "training": before["training"]},
+        **{"missing": missing, "tests": tests},
     }
-    write_json(path, result)
+
+    def mark_the_rest(why: str) -> None:
+        missing.update({name: why for name in cell.tests if name not in tests})
+        write_json(path, result)
+
+    mark_the_rest(UNFINISHED)
     try:
-        _log.info("%s: training", cell.name)
-        trained = train(cell.train, work / "train", progress=progress)
-        result["training"] = {key: trained.results[key] for key in ("step", "validation", "notes")}
-        shared = {"stylizer": cell.train.stylizer, "precision": cell.train.precision}
-        for name, options in cell.tests.items():
-            _log.info("%s: testing on %s", cell.name, name)
+        model = _train(cell, work / "train", result, progress)
+    except Exception as error:  # A user's method can raise anything, and the other cells go on.
+        mark_the_rest(_failure(error))
+        return
+    mark_the_rest(UNFINISHED)
+    shared = {"stylizer": cell.train.stylizer, "precision": cell.train.precision}
+    for name in [name for name in cell.tests if name not in tests]:
+        _log.info("%s: testing on %s", cell.name, name)
+        try:
             metrics = evaluate(
-                data.root, work / "tests" / name, trained.model, **shared | dict(options),
+                data.root, work / "tests" / name, model, **shared | dict(cell.tests[name]),
                 benchmark=data.benchmark, layout=data.layout, seed=cell.seed,
                 paintings=config.paintings or None, frost=config.frost or None, progress=progress,
             )  # fmt: skip
-            result["tests"][name] = {"options": options, "metrics": metrics}
-            write_json(path, result)
-        result["status"] = "done"
-    except Exception as error:  # A user's method can raise anything, and the other cells go on.
-        kind = "" if isinstance(error, RadsError) else f"{type(error).__name__}: "
-        result |= {"status": "failed", "error": kind + " ".join(str(error).split())}
-    write_json(path, result)
+            tests[name] = {"options": cell.tests[name], "metrics": metrics}
+            del missing[name]
+        except Exception as error:
+            missing[name] = _failure(error)
+        write_json(path, result)
     jax.clear_caches()  # Compiled programs would otherwise pile up, cell after cell.
+
+
+def _train(cell: Cell, workdir: Path, result: Result, progress: Progress) -> Path:
+    """Trains or resumes, and leaves in `result` only the tests of that very model."""
+    _log.info("%s: training", cell.name)
+    trained = train(cell.train, workdir, progress=progress)
+    with trained.model.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    if result["training"].get("sha256") != digest:
+        if others := result["tests"].keys() - cell.tests.keys():
+            raise RadsError(
+                f"The test {min(others)} is of a model that is gone, and training again gave "
+                "other weights. Put the cell's folder back, or choose another workdir."
+            )
+        result["tests"].clear()
+    kept = {key: trained.results[key] for key in ("step", "validation", "notes")}
+    result["training"] = kept | {"sha256": digest}
+    return trained.model
+
+
+def _failure(error: Exception) -> str:
+    kind = "" if isinstance(error, RadsError) else f"{type(error).__name__}: "
+    return f"failed: {kind}{' '.join(str(error).split())}"

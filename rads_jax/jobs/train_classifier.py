@@ -41,7 +41,8 @@ _log = logging.getLogger(__name__)
 def train_classifier(config: ConfigDict, workdir: Path, progress: Progress = silent) -> Trained:
     """Trains or resumes in `workdir`, saves the model with its styles, and scores the targets."""
     with hosts.together():
-        _check(config)
+        check_rules(config, {"data.root": (config.data.root, "labelled images or a data set")})
+        check_config(config)
         plan, optimizer = read_plan(config), Optimizer(**config.optimizer)
         augmentation = Augmentation(**config.augment)
         method, method_name = load_method(config)
@@ -166,10 +167,11 @@ def _recipe(
     }
 
 
-def _check(config: ConfigDict) -> None:
+def check_config(config: ConfigDict) -> None:
+    """Raises `UsageError` for a value that is wrong whatever the data and the devices."""
     data, share = config.data, config.data.validation_share
     rules = {
-        "data.root": (data.root, "a folder of labelled images, or a prepared data set"),
+        "steps": (config.steps >= 1, "at least 1"),
         "data.size": (32 <= data.size <= 1024, "from 32 to 1024"),
         "data.max_per_class": (data.max_per_class >= 0, "at least 0"),
         "data.validation_share": (

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, Real
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Real
 
 from rads_jax.errors import UsageError
 
@@ -72,7 +72,7 @@ def abstention_curve(scores: Scores, correct: Hits) -> Curve:
     [1.0, 1.5, 2.0]
     """
     _check(scores, correct)
-    return _curve(scores, correct)
+    return _curve(_ranked(scores), correct)
 
 
 def area_interval(
@@ -82,7 +82,7 @@ def area_interval(
     _check(scores, correct)
     if resamples < 1:
         raise UsageError(f"resamples must be at least 1, not {resamples}.")
-    return _interval(scores, correct, jax.random.split(key, resamples))
+    return _interval(_ranked(scores), correct, jax.random.split(key, resamples))
 
 
 def _check(scores: Scores, correct: Hits) -> None:
@@ -93,6 +93,14 @@ def _check(scores: Scores, correct: Hits) -> None:
         )
     if getattr(correct, "dtype", None) != np.bool_:
         raise UsageError("correct must be an array of booleans, such as `answers == labels`.")
+
+
+def _ranked(scores: Scores) -> Scores:
+    """NumPy scores as their ranks, because float32 would tie those that differ only finely."""
+    if not isinstance(scores, np.ndarray):
+        return scores
+    ranks = np.unique(scores, return_inverse=True)[1]
+    return np.where(np.isnan(scores), np.nan, ranks).astype(np.float32)
 
 
 def _doubt(scores: Scores) -> Array:
@@ -123,18 +131,25 @@ def _curve(scores: Scores, correct: Hits) -> Curve:
     return _counted(scores, correct)(jnp.ones(len(scores)))
 
 
-@jax.jit
+@jax.jit(static_argnames="count")
 def resample(
-    scores: Scores, correct: Hits, keys: PRNGKeyArray, answered: int | Array
+    scores: Scores,
+    correct: Hits,
+    pictures: Int[Array | np.ndarray, " images"],
+    count: int,
+    keys: PRNGKeyArray,
+    answered: int | Array,
 ) -> tuple[Float[Array, " resamples"], Float[Array, " resamples"]]:
     """Each bootstrap resample's area, and its accuracy on the `answered` surest images.
 
-    The same keys draw the same rows, so differences between two scores' results are paired.
+    Each image is a copy of one of `count` pictures, whose copies are drawn together. The same keys
+    draw the same pictures, so differences between two scores' results are paired.
     """
-    curve_of, count = _counted(scores, correct), len(scores)
+    curve_of = _counted(scores, correct)
 
     def once(key: PRNGKeyArray) -> tuple[Array, Array]:
-        curve = curve_of(jnp.zeros(count).at[jax.random.randint(key, (count,), 0, count)].add(1))
+        drawn = jnp.zeros(count).at[jax.random.randint(key, (count,), 0, count)].add(1)[pictures]
+        curve = curve_of(drawn / drawn.mean())
         return curve.area, curve.accuracy[answered - 1]
 
     return jax.lax.map(once, keys, batch_size=_RESAMPLES_AT_ONCE)
@@ -143,4 +158,5 @@ def resample(
 @jax.jit
 def _interval(scores: Scores, correct: Hits, keys: PRNGKeyArray) -> Float[Array, "2"]:
     doubt, hits = jax.lax.sort((_doubt(scores), jnp.asarray(correct)), num_keys=2)
-    return jnp.quantile(resample(-doubt, hits, keys, 1)[0], jnp.array(INTERVAL))
+    areas, _ = resample(-doubt, hits, jnp.arange(len(hits)), len(hits), keys, 1)
+    return jnp.quantile(areas, jnp.array(INTERVAL))

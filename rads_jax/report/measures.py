@@ -2,133 +2,152 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from rads_jax.metrics.selective import INTERVAL, RESAMPLES, Curve, abstention_curve, resample
+from rads_jax.smoothing.decisions import reaches
 
 Measures = dict[str, Any]
+Row = Mapping[str, Any]
 
 BASELINE = "confidence"
-# The shares of the images abstained on at which curves are kept.
-ABSTAINED = np.arange(20) / 20
 
+# The shares of the images abstained on at which curves are kept.
+_ABSTAINED = np.arange(20) / 20
 _FEWER_STYLES = (1, 2, 3, 5, 10, 15, 20, 50, 100)
+_USED = ("path", "domain", "corruption", "true_label", "blank", "answers", "view_labels")
 
 
 @dataclasses.dataclass(frozen=True)
 class _Ranking:
-    """Each image's score by one rule, and whether that rule's answer is right."""
+    """Each row's score by one rule, whether that rule's answer is right, and its picture."""
 
     scores: np.ndarray
     correct: np.ndarray
+    pictures: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> "_Ranking":
-        return _Ranking(self.scores[rows], self.correct[rows])
+    @classmethod
+    def of(cls, rows: Sequence[Row], answers: Sequence[Row]) -> "_Ranking":
+        return cls(
+            np.array([answer["score"] for answer in answers], np.float32),
+            np.array(
+                [x["label"] == row["true_label"] for x, row in zip(answers, rows, strict=True)]
+            ),
+            np.unique([row["path"] for row in rows], return_inverse=True)[1].astype(np.int32),
+        )
 
     def curve(self) -> Curve:
-        return jax.device_get(abstention_curve(self.scores, self.correct))
+        return abstention_curve(self.scores, self.correct)
+
+    def resample(self, answered: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        keys, count = jax.random.split(jax.random.key(0), RESAMPLES), int(self.pictures.max()) + 1
+        return jax.device_get(
+            resample(self.scores, self.correct, self.pictures, count, keys, answered)
+        )
 
 
-def measure_rows(rows: Iterable[Mapping[str, Any]]) -> Measures:
+def measure_rows(rows: Iterable[Row], score: str, threshold: float) -> Measures:
     """Everything for the rows pooled and for each domain, and the areas for each corruption.
 
     Rows with an `error` are only counted. Without any other, there are no figures.
     """
-    columns, errors = collections.defaultdict(list), 0
+    kept = [None if row["error"] else {key: row[key] for key in _USED} for row in rows]
+    judged = [row for row in kept if row]
+    counts = {"images": len(judged), "errors": len(kept) - len(judged)}
+    if not judged:
+        return counts
+    pooled, domains = _measures(judged, score, threshold), _grouped(judged, "domain")
+    corruptions = {
+        name: _rankings(its) for name, its in _grouped(judged, "corruption").items() if name
+    }
+    return counts | pooled | {
+        "auc_by_num_styles": _by_num_styles(judged),
+        "domains": {
+            name: pooled if len(domains) == 1 else _measures(domains[name], score, threshold)
+            for name in sorted(domains)
+        },
+        "corruptions": {name: _areas([rankings]) for name, rankings in corruptions.items()},
+        "corruption_mean": _with_intervals(list(corruptions.values())) if corruptions else None,
+    }  # fmt: skip
+
+
+def _grouped(rows: Sequence[Row], key: str) -> dict[str, list[Row]]:
+    groups = collections.defaultdict(list)
     for row in rows:
-        if row["decision"] == "error":
-            errors += 1
-            continue
-        for name in ("domain", "corruption"):
-            columns["group", name].append(row[name])
-        for key, (score, label) in _answers(row).items():
-            columns[key].append((score, label == row["true_label"]))
-    if not columns:
-        return {"images": 0, "errors": errors}
-    domains, corruptions = (np.array(columns.pop(("group", x))) for x in ("domain", "corruption"))
-    rankings = {
-        name: _Ranking(np.array(pairs, np.float32)[:, 0], np.array(pairs, bool)[:, 1])
-        for name, pairs in columns.items()
-    }
-    gate, scores, votes = rankings["gate", ""], _of("score", rankings), _of("styles", rankings)
-
-    def within(rows: np.ndarray) -> Measures:
-        return _measures({name: x[rows] for name, x in scores.items()}, gate[rows])
-
-    pooled, names = _measures(scores, gate), np.unique(domains).tolist()
-    return pooled | {
-        "errors": errors,
-        "auc_by_num_styles": {name: _plain(x.curve().area) for name, x in votes.items()},
-        "domains": {x: pooled if len(names) == 1 else within(domains == x) for x in names},
-        "corruptions": {
-            name: _areas({score: x[corruptions == name].curve() for score, x in scores.items()})
-            for name in dict.fromkeys(filter(None, corruptions.tolist()))
-        },
-    }
+        groups[row[key]].append(row)
+    return groups
 
 
-def _answers(row: Mapping[str, Any]) -> dict[tuple[str, str], tuple[float, str]]:
-    """Every (score, label) that is ranked: by each score, by fewer votes, and by the gate."""
-    answers = {("score", name): (x["score"], x["label"]) for name, x in row["answers"].items()}
-    votes = row["view_labels"]
-    for count in (n for n in _FEWER_STYLES if n < len(votes)):
-        # A smaller draw of styles is a prefix of a larger one. A tie goes to the earlier vote.
-        ((label, top),) = collections.Counter(votes[:count]).most_common(1)
-        answers["styles", str(count)] = top / count, label
-    answers["styles", str(len(votes))] = answers["score", "agreement"]
-    # What the gate abstained on ranks below zero, and so after all that it accepted.
-    answers["gate", ""] = row["score"] - 2 * (row["decision"] != "accept"), row["label"]
-    return answers
+def _rankings(rows: Sequence[Row]) -> dict[str, _Ranking]:
+    return {x: _Ranking.of(rows, [row["answers"][x] for row in rows]) for x in rows[0]["answers"]}
 
 
-def _of(kind: str, rankings: Mapping[tuple[str, str], _Ranking]) -> dict[str, _Ranking]:
-    return {name: x for (its_kind, name), x in rankings.items() if its_kind == kind}
-
-
-def _areas(curves: Mapping[str, Curve]) -> Measures:
+def _areas(parts: Sequence[Mapping[str, _Ranking]]) -> Measures:
+    """Each score's accuracy and area, as the mean over `parts`."""
     return {
-        "images": len(curves[BASELINE].right),
-        "accuracy": {name: _plain(curve.accuracy[-1]) for name, curve in curves.items()},
-        "auc": {name: _plain(curve.area) for name, curve in curves.items()},
+        "images": sum(len(part[BASELINE].scores) for part in parts),
+        "accuracy": {x: _plain(np.mean([p[x].correct.mean() for p in parts])) for x in parts[0]},
+        "auc": {x: _plain(np.mean([p[x].curve().area for p in parts])) for x in parts[0]},
     }
 
 
-def _measures(scores: Mapping[str, _Ranking], gate: _Ranking) -> Measures:
-    curves = {name: ranking.curve() for name, ranking in scores.items()}
-    accepted, unanimous = gate.scores >= 0, scores["agreement"].scores == 1
-    count, keys = int(accepted.sum()), jax.random.split(jax.random.key(0), RESAMPLES)
-    areas, at_coverage = {}, {}
-    for name, x in {**scores, "": gate}.items():
-        areas[name], at_coverage[name] = jax.device_get(resample(x.scores, x.correct, keys, count))
-    last = np.ceil((len(accepted) * (1 - ABSTAINED)).round(6)).astype(int) - 1
-    gain = at_coverage[""] - at_coverage[BASELINE]
-    return _areas(curves) | {
-        "auc_interval": {name: _interval(areas[name]) for name in scores},
-        "auc_gain_interval": {name: _interval(areas[name] - areas[BASELINE]) for name in scores},
+def _with_intervals(parts: Sequence[Mapping[str, _Ranking]]) -> Measures:
+    areas = {name: np.mean([part[name].resample()[0] for part in parts], 0) for name in parts[0]}
+    return _areas(parts) | {
+        "auc_interval": {name: _interval(x) for name, x in areas.items()},
+        "auc_gain_interval": {name: _interval(x - areas[BASELINE]) for name, x in areas.items()},
+    }
+
+
+def _measures(rows: Sequence[Row], score: str, threshold: float) -> Measures:
+    rankings = _rankings(rows)
+    curves = {name: ranking.curve() for name, ranking in rankings.items()}
+    votes, blank = rankings["agreement"], np.array([row["blank"] for row in rows])
+    accepted = reaches(score, rankings[score].scores, threshold) & ~blank
+    unanimous = reaches("agreement", votes.scores, 1)
+    last = np.ceil((len(rows) * (1 - _ABSTAINED)).round(6)).astype(int) - 1
+
+    def points(name: str) -> Measures:
+        return {x: _plain(np.asarray(getattr(curve, name))[last]) for x, curve in curves.items()}
+
+    return _with_intervals([rankings]) | {
         "augrc": {name: _plain(curve.augrc) for name, curve in curves.items()},
-        "unanimous": {
-            "share": _mean(unanimous),
-            "error": _mean(~scores["agreement"].correct[unanimous]),
-        },
-        "decisions": {
-            "coverage": _mean(accepted),
-            "accuracy": _mean(gate.correct[accepted]),
-            "abstained_accuracy": _mean(gate.correct[~accepted]),
-            "confidence_accuracy": _plain(curves[BASELINE].accuracy[count - 1]) if count else None,
-            "gain_interval": _interval(gain) if count else None,
-        },
+        "unanimous": {"share": _mean(unanimous), "error": _mean(~votes.correct[unanimous])},
+        "decisions": _decisions(rankings[score], accepted, rankings[BASELINE]),
         "curves": {
-            "abstained": _plain(1 - (last + 1) / len(accepted)),
-            "accuracy": {name: _plain(x.accuracy[last]) for name, x in curves.items()},
-            "abstained_accuracy": {
-                name: _plain(x.abstained_accuracy[last]) for name, x in curves.items()
-            },
+            "abstained": _plain(1 - (last + 1) / len(rows)),
+            **{name: points(name) for name in ("accuracy", "abstained_accuracy")},
         },
     }
+
+
+def _decisions(gate: _Ranking, accepted: np.ndarray, baseline: _Ranking) -> Measures:
+    count = int(accepted.sum())
+    # Scores run from 0 to 1, so this ranks a blank picture after all that is accepted.
+    in_order = dataclasses.replace(gate, scores=np.where(accepted, gate.scores, gate.scores - 2))
+    gains = in_order.resample(count)[1] - baseline.resample(count)[1]
+    by_confidence = np.asarray(baseline.curve().accuracy)[count - 1]
+    return {
+        "coverage": _mean(accepted),
+        "accuracy": _mean(gate.correct[accepted]),
+        "abstained_accuracy": _mean(gate.correct[~accepted]),
+        "confidence_accuracy": _plain(by_confidence) if count else None,
+        "gain_interval": _interval(gains) if count else None,
+    }
+
+
+def _by_num_styles(rows: Sequence[Row]) -> Measures:
+    """A smaller draw of styles is a prefix of a larger one. A tie goes to the earlier vote."""
+    areas, total = {}, len(rows[0]["view_labels"])
+    for count in (*(n for n in _FEWER_STYLES if n < total), total):
+        tops = (collections.Counter(row["view_labels"][:count]).most_common(1)[0] for row in rows)
+        answers = [{"label": label, "score": votes} for label, votes in tops]
+        areas[str(count)] = _plain(_Ranking.of(rows, answers).curve().area)
+    return areas
 
 
 def _interval(values: np.ndarray) -> list[float]:

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import functools
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,15 @@ from rads_jax.runtime import shipped
 
 Result = dict[str, Any]
 
-RESULTS = "results"
+RESULTS, REPORT = "results", "report"
 RESULT_FORMAT_VERSION = 1
+UNFINISHED = "unfinished"
+# The tests that the paper has.
+VARIANTS = ("original", "wikiart", "severity-3", "severity-5")
 
-_FIELDS = {"data": str, "method": str, "sources": list, "seed": int, "status": str}
-_FIELDS |= {"recipe": dict, "tests": dict}
+_FIELDS = {"data": str, "method": str, "sources": list, "seed": int}
+_FIELDS |= {"recipe": dict, "training": dict, "missing": dict, "tests": dict}
+_HARMLESS = re.compile(r"seed|log_every|tests\..*\.batch_size")
 _METHODS = {"erm": "ERM", "nss": "NSS", "rsc": "RSC", "rsc_nss": "RSC + NSS", "sagnet": "SagNet"}
 
 
@@ -45,6 +50,11 @@ class Task:
 
 
 Runs = Mapping[tuple[Task, str], list[Result]]
+
+
+def headline(metrics: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A test's figures as the paper takes them: with corruptions, the mean of each one's own."""
+    return metrics["corruption_mean"] or metrics
 
 
 def method_title(method: str) -> str:
@@ -95,7 +105,8 @@ def read_runs(workdir: Path) -> Runs:
             if before["seed"] == result["seed"]:
                 raise UsageError(f"{other} and {path} are the same cell. Keep one.")
             options = {name: test["options"] for name, test in result["tests"].items()}
-            if options and (change := difference(before, result["recipe"], options)):
+            change = options and difference(before, result["recipe"], options)
+            if change := change or _first(_resolved(before, result), _resolved(result, before)):
                 raise UsageError(f"{other} and {path} cannot be averaged: {change}. Keep one.")
         group[path] = result
     in_order = sorted(groups, key=lambda x: (x[0].data, x[0].protocol == "multi", x))
@@ -103,23 +114,38 @@ def read_runs(workdir: Path) -> Runs:
 
 
 def difference(result: Result, recipe: Mapping[str, Any], tests: Mapping[str, Any]) -> str:
-    """The first setting but the seed in which `result`'s finished tests differ from these, if any.
-
-    Only the recipe's stored keys are compared, so that a later version may add some.
-    """
+    """The first setting in which `result`'s finished tests differ from these, or ""."""
     if not result["tests"]:
         return ""
     shared = result["tests"].keys() & tests.keys()
-    before = _flat(result["recipe"], {name: result["tests"][name]["options"] for name in shared})
-    now = _flat(recipe, {name: tests[name] for name in shared})
-    for key in sorted(before.keys() - {"seed"} | {key for key in now if key.startswith("tests.")}):
-        if before.get(key) != now.get(key):
-            return f"{key} is {before.get(key)!r} in one and {now.get(key)!r} in the other"
+    stored = {name: result["tests"][name]["options"] for name in shared}
+    # A setting that a later version adds is no difference.
+    known = {key: value for key, value in recipe.items() if key in result["recipe"]}
+    return _first(
+        result["recipe"] | {"tests": stored}, known | {"tests": {x: tests[x] for x in shared}}
+    )
+
+
+def _resolved(result: Result, other: Result) -> dict[str, Any]:
+    """What the tests that both have were run with, as far as seeds and machines must share it."""
+    resolved = {}
+    for name in result["tests"].keys() & other["tests"].keys():
+        metrics = result["tests"][name]["metrics"]
+        settings, variant = metrics["settings"], metrics["settings"]["variant"]
+        resolved[name] = {
+            "stylizer": settings["stylizer"],
+            "variant": variant | {"paintings": variant.get("paintings", {}).get("count")},
+            "domains": list(metrics["domains"]),
+        }
+    return resolved
+
+
+def _first(*both: Mapping[str, Any]) -> str:
+    one, other = (flatten_dict(json.loads(json.dumps(x)), sep=".") for x in both)
+    for key in sorted(one.keys() | other.keys()):
+        if one.get(key) != other.get(key) and not _HARMLESS.fullmatch(key):
+            return f"{key} is {one.get(key)!r} in one and {other.get(key)!r} in the other"
     return ""
-
-
-def _flat(recipe: Mapping[str, Any], tests: Mapping[str, Any]) -> dict[str, Any]:
-    return flatten_dict(json.loads(json.dumps({**recipe, "tests": tests})), sep=".")
 
 
 @functools.cache

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from rads_jax.report.results import Runs, Task, method_title
-from rads_jax.report.study_tables import VARIANTS
+from rads_jax.report.results import VARIANTS, Runs, Task, method_title
 from rads_jax.runtime import shipped
 from rads_jax.runtime.files import atomic
 
@@ -42,10 +41,14 @@ class Chart:
     y_label: str = "Accuracy on the answered"
 
 
-_AGAINST_CONFIDENCE = "Algorithm 1 (solid) against confidence (dashed)"
-_AGAINST_OTHERS = "NSS (solid) against other methods (dashed), by Algorithm 1"
+# A caption, and the style of each score's line. With `None`, it shows whether a method has NSS.
+_AGAINST_CONFIDENCE = (
+    "Algorithm 1 (solid) against confidence (dashed)",
+    {"agreement": "-", "confidence": "--"},
+)
+_AGAINST_OTHERS = "NSS (solid) against other methods (dashed), by Algorithm 1", {"agreement": None}
 # What each figure compares, and its data sets, protocols and methods; no methods means all.
-_PAPER = {
+_PAPER: dict[int, tuple[Any, ...]] = {
     2: (_AGAINST_CONFIDENCE, ("pacs",), ("single",), ("erm", "rsc", "sagnet")),
     3: (_AGAINST_OTHERS, ("pacs",), ("single",), ()),
     6: (_AGAINST_CONFIDENCE, ("pacs",), ("single", "multi"), ("erm",)),
@@ -59,14 +62,13 @@ _PAPER = {
 def study_charts(runs: Runs) -> list[Chart]:
     """Ours, then the paper's in order, without those that would be empty."""
     charts = {4: _abstained(runs), 5: _num_styles(runs)}
-    for number, (caption, names, protocols, methods) in _PAPER.items():
+    for number, ((caption, styles), names, protocols, methods) in _PAPER.items():
         chosen = {
             (task, method): results
             for (task, method), results in runs.items()
             if task.data in names and task.protocol in protocols and method in (methods or [method])
         }
-        both = {"agreement": "-", "confidence": "--"}
-        panels = _curves(chosen, both if caption == _AGAINST_CONFIDENCE else None)
+        panels = _curves(chosen, styles)
         charts[number] = Chart(f"figure{number}", f"Figure {number}: {caption}", panels)
     caption = f"The default score, {shipped.DEFAULT_SCORE} (solid), against confidence (dashed)"
     pairs = {key: results for key, results in runs.items() if key[1] in ("erm", "nss")} or runs
@@ -115,15 +117,14 @@ def _mean_curve(seeds: Sequence[Any], kind: str, score: str) -> tuple[list[float
     return x, y
 
 
-def _curves(runs: Runs, styles: Mapping[str, str] | None) -> dict[str, list[Line]]:
-    """A line for each of the scores in `styles`, or else Algorithm 1's, solid for NSS alone."""
+def _curves(runs: Runs, styles: Mapping[str, str | None]) -> dict[str, list[Line]]:
     panels: dict[str, list[Line]] = {f"{task}: {x}": [] for task, _ in runs for x in VARIANTS}
-    for variant in VARIANTS:
+    for variant, (score, style) in itertools.product(VARIANTS, styles.items()):
         for task, method, seeds in _metrics(runs, variant):
-            for score, style in (styles or {"agreement": "-" if "nss" in method else "--"}).items():
-                curve = _mean_curve(seeds, "accuracy", score)
-                line = Line(method_title(method), score if styles else "", *curve, style)
-                panels[f"{task}: {variant}"].append(line)
+            own = "-" if runs[task, method][0]["recipe"]["nss"]["enabled"] else "--"
+            curve = _mean_curve(seeds, "accuracy", score)
+            line = Line(method_title(method), score if style else "", *curve, style or own)
+            panels[f"{task}: {variant}"].append(line)
     return panels
 
 
@@ -137,18 +138,17 @@ def _abstained(runs: Runs) -> Chart:
         for task, method, seeds in _metrics(runs, "original")
         if method in ("erm", "nss")
     }
-    caption = "Figure 4: accuracy on the images that Algorithm 1 abstains on, in each test domain"
+    caption = "Figure 4: the top vote's accuracy where Algorithm 1 abstains, in each test domain"
     return Chart("figure4", caption, panels, y_label="Accuracy on the abstained")
 
 
 def _num_styles(runs: Runs) -> Chart:
-    """From the test `styles` where there is one, for it has more views."""
-    tests = {x[:2]: x[2] for test in ("original", "styles") for x in _metrics(runs, test)}
     panels: dict[str, list[Line]] = {}
-    for (task, method), seeds in tests.items():
-        counts = list(seeds[0]["auc_by_num_styles"])
-        areas = np.mean([[x["auc_by_num_styles"][n] for n in counts] for x in seeds], 0)
-        line = Line(method_title(method), "", list(map(int, counts)), areas.tolist(), ".-")
-        panels.setdefault(str(task), []).append(line)
+    for test in ("styles", "original"):
+        for task, method, seeds in _metrics(runs, test):
+            counts = list(seeds[0]["auc_by_num_styles"])
+            areas = np.mean([[x["auc_by_num_styles"][n] for n in counts] for x in seeds], 0)
+            line = Line(method_title(method), "", list(map(int, counts)), areas.tolist(), ".-")
+            panels.setdefault(f"{task}: {test}", []).append(line)
     caption = "Figure 5: the area by Algorithm 1, against the number of styles"
     return Chart("figure5", caption, panels, "Styles", "Area")

@@ -1,16 +1,13 @@
 """The paper's Tables 1 to 9 and two of our own, filled from a sweep's results."""
 
 import dataclasses
-import functools
 import itertools
-import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from rads_jax.data.benchmarks import BENCHMARKS
-from rads_jax.report.results import Runs, Task, method_title, published, title
+from rads_jax.report.results import VARIANTS, Runs, Task, headline, method_title, published, title
 from rads_jax.smoothing.scores import SCORES
-
-VARIANTS = ("original", "wikiart", "severity-3", "severity-5")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,6 +76,33 @@ def study_tables(runs: Runs) -> list[Table]:
     return tables
 
 
+def run_records(runs: Runs) -> list[dict[str, Any]]:
+    """For each seed of each test: what it was run with, and how sure its figures are."""
+    records = []
+    for keys, (task, method, test) in _tests(runs).items():
+        for result in (x for x in runs[task, method] if test in x["tests"]):
+            metrics = result["tests"][test]["metrics"]
+            settings, figures = metrics["settings"], headline(metrics)
+            score = settings["score"]
+            records.append({
+                **dict(zip(("task", "test", "method"), keys, strict=True)),
+                "seed": result["seed"],
+                "steps": result["recipe"]["steps"],
+                "images": f"{metrics['images']} of {', '.join(metrics['domains'])}",
+                "styles": settings["num_styles"],
+                "rule": f"{score} at {settings['threshold']}",
+                "its area, 95%": _span(*figures["auc_interval"][score]),
+                "gain on confidence, 95%": _span(*figures["auc_gain_interval"][score]),
+                "its AUGRC": metrics["augrc"][score],
+                "error if unanimous": metrics["unanimous"]["error"],
+            })  # fmt: skip
+    return records
+
+
+def _span(low: float, high: float) -> str:
+    return f"from {low:.3f} to {high:.3f}"
+
+
 def _tests(runs: Runs) -> dict[tuple[str, ...], tuple[Task, str, str]]:
     """Every test that was run, by its row's keys, with the paper's variants first."""
     names = {name for results in runs.values() for result in results for name in result["tests"]}
@@ -100,25 +124,26 @@ def _areas(runs: Runs) -> Table:
 
 def _decisions(runs: Runs) -> Table:
     rows = {
-        key: [_entry(runs, *at, ("decisions", name)) for name in _DECISIONS.values()]
+        key: [_decision(runs, *at, name) for name in _DECISIONS.values()]
         for key, at in _tests(runs).items()
     }
-    caption = "The gate's decisions, beside plain confidence when it accepts as many images"
+    caption = "Each run's rule, beside plain confidence when that accepts as many images"
     return Table("decisions", caption, ("Task", "Test", "Method"), tuple(_DECISIONS), rows)
 
 
+def _decision(runs: Runs, task: Task, method: str, test: str, name: str) -> Entry:
+    return _entry(runs, task, method, test, lambda metrics: metrics["decisions"][name])
+
+
 def _measure(runs: Runs, task: Task, method: str, test: str, measure: str) -> Entry:
-    path = ("accuracy", "confidence") if measure == "accuracy" else ("auc", measure)
-    paper = published().get((task, method, test, measure))
-    return dataclasses.replace(_entry(runs, task, method, test, path), paper=paper)
+    kind, score = ("accuracy", "confidence") if measure == "accuracy" else ("auc", measure)
+    entry = _entry(runs, task, method, test, lambda metrics: headline(metrics)[kind].get(score))
+    return dataclasses.replace(entry, paper=published().get((task, method, test, measure)))
 
 
-def _entry(runs: Runs, task: Task, method: str, test: str, path: Sequence[str]) -> Entry:
-    values, failed = [], 0
-    for result in runs.get((task, method), ()):
-        if test not in result["tests"]:
-            failed += result["status"] != "done"
-            continue
-        group = functools.reduce(operator.getitem, path[:-1], result["tests"][test]["metrics"])
-        values.append(group.get(path[-1]))
-    return Entry([value for value in values if value is not None], failed)
+def _entry(
+    runs: Runs, task: Task, method: str, test: str, value: Callable[[Mapping[str, Any]], Any]
+) -> Entry:
+    results = runs.get((task, method), ())
+    values = [value(x["tests"][test]["metrics"]) for x in results if test in x["tests"]]
+    return Entry([x for x in values if x is not None], sum(test in x["missing"] for x in results))

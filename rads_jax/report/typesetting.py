@@ -2,7 +2,7 @@
 
 import re
 import statistics
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from rads_jax.report.study_tables import Entry, Table
@@ -22,10 +22,14 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 
 def as_markdown(table: Table) -> str:
     """A heading and a pipe table."""
-    header, *rows = [" | ".join(map(markdown_text, row)) for row in _text_rows(table)]
-    rule = " | ".join(["---"] * (len(table.keys) + len(table.columns)))
-    lines = [f"| {line} |" for line in (header, rule, *rows)]
-    return "\n".join([f"## {markdown_text(table.caption)}", "", *lines])
+    return pipe_table(table.caption, _text_rows(table))
+
+
+def pipe_table(caption: str, rows: Sequence[Collection[Any]]) -> str:
+    """A heading, and a table whose header is the first row."""
+    header, *body = [[markdown_text("-" if x is None else str(x)) for x in row] for row in rows]
+    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body)]
+    return "\n".join([f"## {markdown_text(caption)}", "", *lines])
 
 
 def markdown_text(text: str) -> str:

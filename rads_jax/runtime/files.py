@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -57,11 +57,11 @@ def check_new_file(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
 
 
-def check_output_folder(folder: Path) -> None:
+def check_output_folder(folder: Path, ours: Collection[str] = ()) -> None:
     """Makes sure, before any computing, that `folder` can be written and is new, empty or ours."""
     _check_writable(folder)
     names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
-    if RUN_RECORD not in names and any(not name.startswith(".") for name in names):
+    if RUN_RECORD not in names and any(x[0] != "." and x not in ours for x in names):
         raise UsageError(f"{folder} already holds other files. Choose a new or empty folder.")
 
 
@@ -100,9 +100,9 @@ def claim(
         lock.release()
 
 
-def share(folder: Path, job: str) -> None:
-    """Makes `folder` that of `job`, whose processes each claim their own part of it."""
-    check_output_folder(folder)
+def share(folder: Path, job: str, ours: Collection[str]) -> None:
+    """Makes `folder`, which may hold `ours`, that of `job`, whose processes each claim a part."""
+    check_output_folder(folder, ours)
     folder.mkdir(parents=True, exist_ok=True)
     _record(folder, {"job": job}, lambda: True)
 
@@ -128,6 +128,8 @@ def _is_new_run(record: Path, settings: dict[str, Any], has_work: Callable[[], b
         for key in keys
         if before.get(key) != now.get(key)
     ]
+    if foreign:
+        remedy = "Choose another folder."
     if foreign or (changes and has_work()):
         raise UsageError(f"{record.parent} holds a different run: {'; '.join(changes)}. {remedy}")
     return bool(changes)

@@ -1,6 +1,7 @@
 """The deciding half of Algorithm 1, for any score: answer with the top class, or abstain."""
 
 import enum
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -60,12 +61,16 @@ def decide_by(votes: Votes, score: str, threshold: float | Array) -> Decision:
     return _decide(votes, score, threshold)
 
 
+def reaches(score: str, values: Any, threshold: float | Array) -> Any:
+    """Which of a score's float32 `values`, on the host or a device, are enough to accept."""
+    return values >= threshold - (_ROUNDING if score == "agreement" else 0)
+
+
 @jax.jit(static_argnames="score")
 def _decide(votes: Votes, score: str, threshold: Array) -> Decision:
     top = answer(votes, score)
     agreement = jnp.take_along_axis(vote_shares(votes), top.label[..., None], -1)[..., 0]
-    slack = _ROUNDING if score == "agreement" else 0
-    sure = (top.score >= threshold - slack) & ~votes.blank
+    sure = reaches(score, top.score, threshold) & ~votes.blank
     outcome = jnp.where(sure, Outcome.ACCEPT.value, Outcome.ABSTAIN.value)
     outcome = jnp.where(votes.valid, outcome, Outcome.ERROR.value)
     return Decision(outcome, top.label, agreement, top.score)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -52,6 +52,10 @@ def corrupt(
 
 
 def _check_frost(photographs: Sequence[Photograph], size: tuple[int, ...]) -> None:
+    if not isinstance(photographs, Iterable) or not all(
+        isinstance(x, np.ndarray | jax.Array) for x in photographs
+    ):
+        raise UsageError("frost must be a list of arrays, each [rows, columns, 3].")
     for photograph in photographs:
         check_images(photograph[None])
     if not len(photographs) or any(np.less(x.shape[:2], size).any() for x in photographs):

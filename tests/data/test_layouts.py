@@ -57,7 +57,7 @@ def test_a_class_without_images_is_named(tmp_path, caplog):
 @pytest.mark.parametrize(
     ("folders", "message"),
     [
-        (["cat", "dog", "."], r"images in \./ have no class"),
+        (["cat", "dog", "."], "images in the top folder have no class"),
         (["train/cat", "train/dog", "test"], "whether the folders in train/ are classes"),
         (["a/cat", "a/dog", "b/cats", "b/dogs"], "folders in a/ and b/ are classes"),
         (["cat"], "at least two classes"),

@@ -51,6 +51,7 @@ def test_training_domains_and_foreign_classes_are_left_out_and_named(tmp_path):
 
     asked = find_test_images(root, ["cat", "dog"], ["art"], domains="ART")
     assert len(asked.examples) == 4 and "inflated" in asked.notes[0]
+    assert "inflated" in find_test_images(root / "art", ["cat", "dog"], ["art"]).notes[0]
     with pytest.raises(rads.UsageError, match="No class in"):
         find_test_images(root, ["0", "1"], [])
 

@@ -39,6 +39,9 @@ def test_the_figures_are_those_of_the_gate_s_own_rows(root, saved, tmp_path, cap
     rows = list(gate.predict(root / row["path"] for row in saved_rows))
     assert [row.answers for row in rows] == [row["answers"] for row in saved_rows]
     truth = np.array([row.path.split("/")[-2].lower() for row in rows])
+    assert metrics["decisions"]["coverage"] == round(
+        np.mean([x.decision == "accept" for x in rows]), 4
+    )
     assert list(metrics["auc"]) == list(rads.SCORES)
     for score, area in metrics["auc"].items():
         values, labels = (np.array([r.answers[score][k] for r in rows]) for k in ("score", "label"))
@@ -58,6 +61,9 @@ def test_it_resumes_after_its_data_moves_and_refuses_other_data(evaluate, root, 
     assert evaluate(out, moved, variant="fog-2") == evaluate(tmp_path / "whole", variant="fog-2")
     assert (out / "votes.jsonl").read_bytes() == (tmp_path / "whole/votes.jsonl").read_bytes()
     assert evaluate(out, variant="fog-2", progress=interrupt)["images"] == 18
+    for threshold, coverage in (0, 1), (1, 0):  # With no more inference.
+        again = evaluate(out, variant="fog-2", threshold=threshold, progress=interrupt)
+        assert again["decisions"]["coverage"] == coverage
 
     with pytest.raises(rads.UsageError, match=r"variant\.name was 'fog-2'"):
         evaluate(out, variant="fog-3")
@@ -79,7 +85,7 @@ def test_corruptions_take_turns_or_all_apply_alike(evaluate, photos, tmp_path):
     )
     assert set(collections.Counter(path for path, _ in every).values()) == {10}
     assert all(row["view_labels"] == every[key]["view_labels"] for key, row in some.items())
-    assert len({row["plain_confidence"] for row in every.values()}) > 150
+    assert len({row["plain_probabilities"]["cat"] for row in every.values()}) > 150
 
 
 def test_without_its_photographs_frost_is_left_out_and_said_to_be():

@@ -56,12 +56,32 @@ def test_shards_share_the_cells_and_results_alone_carry_a_sweep_on(sweep, tmp_pa
     assert not (tmp_path / "work").exists()
     assert sweep(shard=(0, 2)) == dict.fromkeys(CELLS[::2], "done")
     shutil.rmtree(tmp_path / "work" / "cells")
+    (tmp_path / "work" / "rads-run.json").unlink()
     assert sweep() == sweep({"data.toys.root": ""}) == dict.fromkeys(CELLS, "done")
     assert sweep.trained == ["a", "c", "b"]
 
-    for change, message in [("train.steps", "steps is 4"), ("evaluate.per_class", "per_class")]:
-        with pytest.raises(rads.UsageError, match=f"different run: .*{message}"):
-            sweep({change: 2})
+    assert sweep({"train.log_every": 1, "evaluate.batch_size": 2}) == dict.fromkeys(CELLS, "done")
+    for key in ("train.steps", "train.options.x", "evaluate.per_class", "evaluate.threshold"):
+        with pytest.raises(rads.UsageError, match=f"different run: .*{key.split('.')[-1]} is"):
+            sweep({key: 1})
+
+
+def test_sweeps_share_a_cell_without_hiding_a_failure_or_mixing_models(sweep, tmp_path):
+    def other(test):
+        (tmp_path / "mine.py").write_text(CONFIG.replace('"original"', f'"{test}"'))
+        return sweep(only=CELLS[0])[CELLS[0]]
+
+    sweep.faults = {"a": MemoryError()}
+    assert other("first").startswith("failed")
+    sweep.faults, path = {}, tmp_path / "work" / "results" / f"{CELLS[0]}.json"
+    assert other("second") == "done"
+    result = json.loads(path.read_text())
+    assert (list(result["missing"]), list(result["tests"])) == (["first"], ["second"])
+
+    result["training"]["sha256"] = "of other weights"
+    path.write_text(json.dumps(result))
+    assert "a model that is gone" in other("first")
+    assert json.loads(path.read_text())["tests"] == result["tests"]
 
 
 def test_a_failed_or_stopped_cell_stays_visible_and_is_tried_again(sweep, tmp_path):
@@ -70,13 +90,13 @@ def test_a_failed_or_stopped_cell_stays_visible_and_is_tried_again(sweep, tmp_pa
         sweep()
     assert list(sweep(dry_run=True).values()) == ["failed: KeyError: '<b>|x'", "done", "unfinished"]
     page = rads.write_report(tmp_path / "work").read_text()
-    assert r"- toys from a, ERM, seed 0: KeyError: '\<b>\|x'" in page
+    assert r"- toys from a, ERM, seed 0 (original): failed: KeyError: '\<b>\|x'" in page
     assert "| toys from b | original | ERM |" in page
 
     sweep.faults = {}
     with claim(tmp_path / "work" / "cells" / CELLS[2], {"job": "cell"}):
         assert list(sweep().values()) == ["done", "done", "running elsewhere"]
-    assert json.loads((tmp_path / "work/results" / f"{CELLS[0]}.json").read_text())["error"] is None
+    assert not json.loads((tmp_path / "work/results" / f"{CELLS[0]}.json").read_text())["missing"]
 
 
 @pytest.mark.parametrize(
@@ -85,8 +105,15 @@ def test_a_failed_or_stopped_cell_stays_visible_and_is_tried_again(sweep, tmp_pa
         ({"train.stpes": 1}, {}, r"nearest is --config\.steps"),
         ({"train.seed": 1}, {}, "sets seed itself"),
         ({"evaluate.max_image": 1}, {}, "no option max_image"),
-        ({"evaluate.variant": "wikiart"}, {}, r"--config\.paintings must be"),
-        ({"data.toys.root": ""}, {}, r"--config\.data\.toys\.root must be"),
+        ({"train.steps": -1}, {}, "steps must be"),
+        ({"evaluate.score": "fusd"}, {}, "no score"),
+        ({"evaluate.max_images": -5}, {}, "max_images must be"),
+        ({"evaluate.num_styles": 500}, {}, "too few styles"),
+        ({"evaluate.variant": "fog-3"}, {}, "its own variant"),
+        ({"data.toys.root": ""}, {}, r"Give --config\.data\.toys\.root"),
+        ({"data.toys.root": "typo"}, {"dry_run": True}, "typo is not a folder"),
+        ({"grids.mine.sources": ("a,b,c",)}, {}, "trains on every domain"),
+        ({"grids.mine.sources": ("d",)}, {}, "the domains are"),
         ({"seeds": (1, 1)}, {}, "twice"),
         ({"seeds": ()}, {}, "needs seeds"),
         ({"grids.mine.sources": ("../a",)}, {}, "cannot name a file"),

@@ -44,6 +44,11 @@ def test_the_order_of_rows_plays_no_part():
     jax.tree.map(np.testing.assert_array_equal, a, b)
 
 
+def test_scores_too_close_for_float32_are_not_tied():
+    scores, correct = 1 - np.array([1e-12, 1e-8, 1e-11, 1e-9]), np.array([1, 0, 1, 0], bool)
+    assert rads.abstention_curve(scores, correct).right.tolist() == [1, 2, 2, 2]
+
+
 def test_a_nan_score_is_answered_last():
     curve = rads.abstention_curve(np.array([np.nan, 0.0, -0.0, 1]), np.array([1, 0, 1, 0], bool))
     np.testing.assert_allclose(curve.right, [0, 0.5, 1, 2])

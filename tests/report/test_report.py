@@ -9,20 +9,30 @@ from rads_jax.report.study_figures import study_charts
 from tests import tiny
 
 
-def write(workdir, method, sources, seed, area=None, data="pacs", **changes):
+def write(workdir, method, sources, seed, area=None, data="pacs", stylizer="ours"):
     """A cell's result, which has failed if there is no `area`."""
     scores = dict.fromkeys(rads.SCORES, area) | {"confidence": 0.5}
     lines = {name: [value, 1.0] for name, value in scores.items()}
     curves = {"abstained": [0, 0.5], "accuracy": lines, "abstained_accuracy": lines}
-    metrics = {"auc": scores, "accuracy": {"confidence": 0.25}, "decisions": {}, "curves": curves}
+    metrics = {"auc": scores, "accuracy": {"confidence": 0.25}, "curves": curves}
+    metrics["decisions"] = dict.fromkeys(
+        ("coverage", "accuracy", "confidence_accuracy", "abstained_accuracy")
+    )
     metrics |= {"auc_by_num_styles": {"1": 0.1, "10": area}, "domains": {"x": {"curves": curves}}}
-    test = {"options": {}, "metrics": metrics | {"errors": 0, "notes": ["Mind this."]}}
+    intervals = dict.fromkeys(rads.SCORES, (0.1, 0.2))
+    metrics |= {"auc_interval": intervals, "auc_gain_interval": intervals, "augrc": scores}
+    metrics |= {"images": 9, "errors": 0, "notes": ["Mind this."], "unanimous": {"error": None}}
+    settings = {"score": "fused", "threshold": 0.6, "num_styles": 10, "variant": {}}
+    metrics |= {"settings": settings | {"stylizer": stylizer}, "corruption_mean": None}
+    corrupted = metrics | {"corruption_mean": metrics | {"auc": {"agreement": 0.125}}}
+    tests = {"original": metrics, "severity-5": corrupted} if area else {}
     result = {"format_version": 1, "data": data, "method": method, "sources": sources.split()}
-    result |= {"seed": seed, "status": "done" if area else "failed", "error": "no memory"}
-    result |= {"recipe": {"steps": 4, "seed": seed}, "tests": {"original": test} if area else {}}
+    result |= {"seed": seed, "training": {}, "missing": {} if area else {"original": "no memory"}}
+    result |= {"recipe": {"steps": 4, "seed": seed, "nss": {"enabled": method == "nss"}}}
+    result |= {"tests": {name: {"options": {}, "metrics": x} for name, x in tests.items()}}
     (workdir / "results").mkdir(exist_ok=True)
     path = workdir / "results" / f"{len(list(workdir.glob('results/*')))}.json"
-    path.write_text(json.dumps(result | changes))
+    path.write_text(json.dumps(result))
     return path
 
 
@@ -34,7 +44,9 @@ def test_entries_have_the_mean_spread_count_failures_and_the_paper_s_value(tmp_p
 
     entry = "0.920 ± 0.028 [2] 1 failed or unfinished (0.911)"
     assert f"| original | NSS | agreement | - (0.884) | {entry} |" in page
-    assert "NSS, seed 2: no memory" in page and "Mind this. (original)" in page
+    assert "NSS, seed 2 (original): no memory" in page and "Mind this. (original, " in page
+    assert "| severity-5 | NSS | agreement | - (0.871) | 0.125 ± 0.000 [2] (0.792) |" in page
+    assert "| NSS | 1 | 4 | 9 of x | 10 | fused at 0.6 | from 0.100 to 0.200 |" in page
     assert entry.replace("±", r"$\pm$") in (out / "table1.tex").read_text()
     assert r"=a\_b\%" in (out / "areas.tex").read_text()
     assert tiny.read_rows(out / "areas.csv")[0]["method"] == "'=a_b%"
@@ -42,6 +54,11 @@ def test_entries_have_the_mean_spread_count_failures_and_the_paper_s_value(tmp_p
     assert ",".join(row.values()).endswith("original,NSS,confidence,cartoon,0.5,0.0,2,1,0.923")
     assert not (out / "table3.csv").exists()
     assert Image.open(out / "figure3.png").width > 1000
+
+    for path in sorted(tmp_path.glob("results/*"))[:3]:
+        path.unlink()
+    rads.write_report(tmp_path)
+    assert not list(out.glob("table*"))
 
 
 def test_each_figure_draws_what_its_caption_says(tmp_path):
@@ -61,7 +78,7 @@ def test_each_figure_draws_what_its_caption_says(tmp_path):
         ("ERM", "--", 0.5),
     ]
     assert lines("figure8", "PACS to sketch: original") == [("ERM", "--", 0.7), ("NSS", "-", 0.9)]
-    assert charts["figure5"]["VLCS from LabelMe"][0].y == [0.1, 0.7]
+    assert charts["figure5"]["VLCS from LabelMe: original"][0].y == [0.1, 0.7]
 
 
 def test_published_values_sit_in_the_right_columns():
@@ -79,7 +96,7 @@ def test_published_values_sit_in_the_right_columns():
     ("changes", "message"),
     [
         ({"seed": 0}, "the same cell"),
-        ({"recipe": {"steps": 9}}, "cannot be averaged: steps is 4"),
+        ({"recipe": {"steps": 9, "nss": {"enabled": False}}}, "cannot be averaged: steps is 4"),
         ({"format_version": 2}, "newer format"),
         ({"tests": None}, "has no tests"),
         ({"format_version": None}, "damaged"),
@@ -90,4 +107,11 @@ def test_results_that_cannot_be_trusted_are_refused(tmp_path, changes, message):
     path = write(tmp_path, "erm", "cartoon", 1, 0.5)
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
     with pytest.raises(rads.RadsError, match=message):
+        rads.write_report(tmp_path)
+
+
+def test_seeds_with_different_stylizers_are_not_averaged(tmp_path):
+    for seed, stylizer in enumerate(["ours", "theirs"]):
+        write(tmp_path, "erm", "cartoon", seed, 0.5, stylizer=stylizer)
+    with pytest.raises(rads.UsageError, match="stylizer is 'ours'"):
         rads.write_report(tmp_path)
