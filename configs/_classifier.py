@@ -75,7 +75,7 @@ def classifier_config(benchmark: str, method: str, overlay: str = "") -> ConfigD
         "": {},
         "paper": _paper(benchmark, method, multi=False),
         "paper_multi": _paper(benchmark, method, multi=True),
-        "cpu": _CPU | {"batch_size": 8 if nss else 32},
+        "cpu": _CPU | (_CPU_NSS if nss else {}),
         "smoke": _SMOKE,
     }
     config.update_from_flattened_dict(overlays[overlay])
@@ -121,12 +121,15 @@ _OWN_OPTIMIZERS: dict[str, dict[str, Any]] = {
 }
 _CPU: dict[str, Any] = {
     "steps": 400,
+    "batch_size": 32,
     "log_every": 10,
     "checkpoint_every": 100,
     "frozen_stages": 2,
     "average_from": 0.4,
     "optimizer.warmup_steps": 20,
 }
+# Views of one image give nearly the same gradient, so a small budget is better spent on images.
+_CPU_NSS = {"batch_size": 16, "nss.num_styles": 2}
 _SMOKE = {
     "steps": 4,
     "batch_size": 8,
