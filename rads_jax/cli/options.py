@@ -57,7 +57,8 @@ SHARED: dict[str, dict[str, Any]] = {
     "--styles": {"help": "source images or a bank (default: the model's own)"},
     "--score": {
         "metavar": "NAME",
-        "help": f"agreement, confidence, soft or fused (default: {shipped.DEFAULT_SCORE})",
+        "help": "agreement, confidence, soft, fused or weighted "
+        f"(default: {shipped.DEFAULT_SCORE})",
     },
     "--threshold": {
         "type": share,

@@ -31,7 +31,8 @@ def demo(out: PathLike = "demo", *, progress: Progress = silent) -> tuple[Path, 
         for path, row in zip(paths, gate.predict(paths), strict=True):
             image = load_image(path, gate.preprocessing)
             (views,) = stylize(gate.stylizer, image[None], gate.bank[list(row.styles)])
-            verdict = f"{row.label}\n{max(row.votes.values())} of {gate.num_styles} votes"
+            agreeing = row.votes.get(str(row.label), 0)
+            verdict = f"{row.label}\n{agreeing} of {gate.num_styles} votes\nscore {row.score:.2f}"
             rows.append(
                 SheetRow(
                     name=path.stem.replace("-", ", "),

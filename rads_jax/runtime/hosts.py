@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from rads_jax.errors import RadsError, UsageError
 
@@ -54,6 +54,16 @@ def mesh() -> Mesh:
     """Every device of every process along `images`, with each process's own side by side."""
     ordered = sorted(jax.devices(), key=lambda device: device.process_index)
     return Mesh(np.array(ordered)[:, None], ("images", "styles"))
+
+
+def connect(over: Mesh) -> None:
+    """Opens the link among all devices, while the processes are in step.
+
+    CPUs give up on opening it after 30 s, and one process can take that much longer to compile.
+    """
+    if jax.process_count() > 1:
+        split = NamedSharding(over, PartitionSpec("images"))
+        spread(np.zeros(jax.local_device_count(), np.float32), split).sum().block_until_ready()
 
 
 def spread(tree: Any, sharding: NamedSharding) -> Any:

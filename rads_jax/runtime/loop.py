@@ -60,6 +60,7 @@ def train(
                 state, chosen = saved["state"], saved["chosen"]
                 log = stack.enter_context(open_log(workdir, int(state.step)))
         state, chosen = hosts.from_lead((state, chosen))
+        hosts.connect(mesh)
         start = int(state.step)
         # Copied, because the step donates its state and a CPU device can share the host's memory.
         state = hosts.spread(jax.tree.map(np.array, state), copied)

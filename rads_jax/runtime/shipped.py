@@ -11,7 +11,7 @@ ASSETS = Path(__file__).parents[1] / "assets"
 DEFAULT_MODEL = "timm/resnet50.tv_in1k"
 DEFAULT_STYLIZER = "compact-vgg16-v1"
 DEFAULT_BANK = "photos-vgg16-v1"
-DEFAULT_SCORE, DEFAULT_THRESHOLD = "fused", 0.6
+DEFAULT_SCORE, DEFAULT_THRESHOLD = "weighted", 0.6
 
 
 def resolve(source: object) -> Path:

@@ -50,10 +50,22 @@ def _answer(votes: Votes, score: str) -> Answer:
     return Answer(label, jnp.where(votes.valid, top, jnp.nan))
 
 
+def _weighted(votes: Votes) -> Support:
+    """The plain and the mean probabilities, each weighted by the square of its own highest.
+
+    Restyling blurs fine classes and a corruption weakens the plain image, and whichever of the two
+    has suffered is usually the less sure.
+    """
+    both = jnp.stack([votes.plain_probabilities, votes.mean_probabilities])
+    weights = both.max(-1, keepdims=True) ** 2
+    return (weights * both).sum(0) / weights.sum(0)
+
+
 _SUPPORT: dict[str, Callable[[Votes], Support]] = {
     "agreement": vote_shares,
     "confidence": lambda votes: votes.plain_probabilities,
     "soft": lambda votes: votes.mean_probabilities,
     "fused": lambda votes: (votes.plain_probabilities + votes.mean_probabilities) / 2,
+    "weighted": _weighted,
 }
 SCORES = tuple(_SUPPORT)

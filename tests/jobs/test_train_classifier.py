@@ -227,6 +227,21 @@ def test_two_processes_stop_resume_and_fail_together(settings, root, tmp_path):
         assert "The processes differ" in tiny.finish(process, 2)
 
 
+@pytest.mark.slow
+def test_one_process_may_take_much_longer_to_compile(finished, settings, tmp_path):
+    (tmp_path / "late.py").write_text(
+        "import time, jax, rads_jax as rads\n"
+        "class Late(rads.ERM):\n"
+        "    def loss(self, *arguments):\n"
+        "        time.sleep(40 * jax.process_index())\n"
+        "        return super().loss(*arguments)\n"
+    )
+    late = settings | {"method": f"{tmp_path / 'late.py'}:Late"}
+    for process in two_processes(late, [tmp_path / "0", tmp_path / "1"]):
+        tiny.finish(process)
+    assert_close(tmp_path / "0", finished)
+
+
 def wait_for_step(process, workdir, step):
     log = workdir / "metrics.jsonl"
     while process.poll() is None and all(line["step"] < step for line in read_journal(log)):

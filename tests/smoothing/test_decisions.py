@@ -29,6 +29,30 @@ def test_a_tie_goes_to_the_higher_mean_probability_then_the_lower_index():
     assert decision.outcome.tolist() == [rads.Outcome.ABSTAIN] * 3
 
 
+@pytest.mark.parametrize(
+    ("score", "label", "value", "agreement"),
+    [
+        ("agreement", 2, 0.5, 0.5),
+        ("confidence", 0, 0.8, 0.2),
+        ("soft", 1, 0.4, 0.3),
+        ("fused", 0, 0.55, 0.2),
+        ("weighted", 0, (0.64 * 0.8 + 0.16 * 0.3) / (0.64 + 0.16), 0.2),
+    ],
+)
+def test_each_score_worked_out_by_hand(score, label, value, agreement):
+    ballots = votes([[2, 3, 5]] * 3, [[0.3, 0.4, 0.3]] * 3).replace(
+        plain_probabilities=np.float32([[0.8, 0.1, 0.1]] * 3),
+        valid=np.array([True, True, False]),
+        blank=np.array([False, True, False]),
+    )
+    below, above = (rads.decide_by(ballots, score, value + step) for step in (-0.01, 0.01))
+    assert below.label[0] == label
+    np.testing.assert_allclose([below.score[0], below.agreement[0]], [value, agreement], 1e-6)
+    assert [str(rads.Outcome(x)) for x in below.outcome.tolist()] == ["accept", "abstain", "error"]
+    assert above.outcome[0] == rads.Outcome.ABSTAIN
+    assert np.isnan(rads.answer(ballots, score).score[2])
+
+
 @pytest.mark.parametrize("threshold", [-0.1, 60, float("nan")])
 def test_a_threshold_outside_the_shares_is_refused(threshold):
     with pytest.raises(rads.UsageError, match="min_agreement"):
