@@ -1,4 +1,4 @@
-"""How often bfloat16 changes what the default gate says.
+"""How often bfloat16 changes what Algorithm 1 says.
 
 python -m benchmarks.precision IMAGES
 """
@@ -10,7 +10,10 @@ import rads_jax as rads
 
 def main(images: str) -> None:
     """Prints on how many images the two precisions agree."""
-    exact, fast = (list(rads.Gate(precision=p).predict(images)) for p in ("float32", "bfloat16"))
+    exact, fast = (
+        list(rads.Gate(precision=p, min_agreement=0.6).predict(images))
+        for p in ("float32", "bfloat16")
+    )
     pairs = list(zip(exact, fast, strict=True))
     decisions = sum(
         a.decision == b.decision and (a.decision != "accept" or a.label == b.label)

@@ -3,7 +3,7 @@
     rads sweep --config study:cpu --workdir DIR --config.data.pacs.root=FOLDER \\
         --config.paintings=FOLDER --config.frost=FOLDER
 
-docs/results.md has what the `cpu` overlay gave. It has not been run at full size.
+It is sized for an accelerator, and has been run only as `smoke`.
 """
 
 from ml_collections import ConfigDict

@@ -25,7 +25,7 @@ def _demo(progress: Progress, **options: Any) -> Result:
     sheet, rows = demo(progress=progress, **options)
     lines = [f"{'picture':19}{'decision':10}{'score':7}{'agreement':11}{'label':22}plain answer"]
     lines += [
-        f"{Path(row.path).stem:19}{row.decision:10}{row.score:<7.2f}{row.agreement:<11.1f}"
+        f"{Path(row.path).stem:19}{row.decision:10}{row.score:<7.3f}{row.agreement:<11.1f}"
         f"{row.label:22}{row.plain_label} ({row.plain_confidence:.0%})"
         for row in rows
     ]

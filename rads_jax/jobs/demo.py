@@ -32,7 +32,7 @@ def demo(out: PathLike = "demo", *, progress: Progress = silent) -> tuple[Path, 
             image = load_image(path, gate.preprocessing)
             (views,) = stylize(gate.stylizer, image[None], gate.bank[list(row.styles)])
             agreeing = row.votes.get(str(row.label), 0)
-            verdict = f"{row.label}\n{agreeing} of {gate.num_styles} votes\nscore {row.score:.2f}"
+            verdict = f"{row.label}\n{agreeing} of {gate.num_styles} votes\nscore {row.score:.3f}"
             rows.append(
                 SheetRow(
                     name=path.stem.replace("-", ", "),
