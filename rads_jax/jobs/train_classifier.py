@@ -41,7 +41,8 @@ _log = logging.getLogger(__name__)
 def train_classifier(config: ConfigDict, workdir: Path, progress: Progress = silent) -> Trained:
     """Trains or resumes in `workdir`, saves the model with its styles, and scores the targets."""
     with hosts.together():
-        check_rules(config, {"data.root": (config.data.root, "labelled images or a data set")})
+        wanted = "a folder of labelled images, or a prepared data set"
+        check_rules(config, {"data.root": (config.data.root, wanted)})
         check_config(config)
         plan, optimizer = read_plan(config), Optimizer(**config.optimizer)
         augmentation = Augmentation(**config.augment)

@@ -130,7 +130,7 @@ def test_grain_is_blank_and_a_faint_or_small_subject_is_not(stylizer, bank, tmp_
     faint = 128 + 0.05 * (tiny.images(1, size=224)[0] - 128.0)
     for i, pixels in enumerate([6 + 3 * grain, 245 + 4 * grain, speck, stroke, faint]):
         Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(tmp_path / f"{i}.jpg")
-    gate = rads.Gate(tiny.brightest_channel, bank, stylizer=stylizer, num_styles=1)
+    gate = rads.Gate(tiny.brightest_channel, bank, stylizer=stylizer, num_styles=1, threshold=0)
     assert [row.decision for row in gate.predict(tmp_path)] == ["abstain"] * 3 + ["accept"] * 2
 
 
