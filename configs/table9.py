@@ -6,12 +6,6 @@
 It is sized for accelerators, and has not been run at full size.
 """
 
-from ml_collections import ConfigDict
-from rads_jax.configs import _sweep
+from rads_jax.configs import table7
 
-OVERLAYS = _sweep.OVERLAYS
-
-
-def get_config(overlay: str = "") -> ConfigDict:
-    """With the recommended recipe, or an overlay of it."""
-    return _sweep.table(_sweep.PAPER_BENCHMARKS, ["multi"], ["erm", "nss"], overlay)
+OVERLAYS, get_config = table7.OVERLAYS, table7.get_config

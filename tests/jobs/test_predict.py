@@ -17,11 +17,12 @@ def run(saved, photos):
     )
 
 
-def test_an_interrupted_run_is_not_finished_and_resumes_to_the_same_bytes(run, tmp_path):
-    def interrupt(task, done, total):
-        if done == 3:
-            raise KeyboardInterrupt
+def interrupt(task, done, total):
+    if done == 3:
+        raise KeyboardInterrupt
 
+
+def test_an_interrupted_run_is_not_finished_and_resumes_to_the_same_bytes(run, tmp_path):
     out = tmp_path / "out"
     with pytest.raises(KeyboardInterrupt):
         run(out, progress=interrupt)
@@ -37,10 +38,6 @@ def test_an_interrupted_run_is_not_finished_and_resumes_to_the_same_bytes(run, t
 
 
 def test_a_run_that_version_0_1_left_unfinished_is_finished(run, tmp_path):
-    def interrupt(task, done, total):
-        if done == 3:
-            raise KeyboardInterrupt
-
     out = tmp_path / "out"
     with pytest.raises(KeyboardInterrupt):
         run(out, min_agreement=0.6, progress=interrupt)
