@@ -24,6 +24,8 @@ import numpy as np
 import skimage.data
 from PIL import Image
 
+from rads_jax.cli.memory import huge_pages
+
 # Takes uint8 images on the host, and returns once its result is back there.
 Run = Callable[[np.ndarray], Any]
 
@@ -106,6 +108,7 @@ def benchmark(suite: Suite, names: list[str], count: int | None, rounds: int) ->
     # The workers share one GPU, so none may reserve all of it or take a second one.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
+    os.environ.update(huge_pages(os.environ))  # As the commands do, and for PyTorch alike.
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn) as probe:
         hardware = probe.submit(_hardware).result()

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from rads_jax.cli.arguments import parse
 from rads_jax.cli.commands import COMMANDS
+from rads_jax.cli.memory import restart_with_huge_pages
 from rads_jax.errors import RadsError, UsageError
 from rads_jax.runtime.progress import Progress
 from rads_jax.runtime.shipped import cache_dir
@@ -19,6 +20,7 @@ _FAILED, _BAD_USAGE, _INTERRUPTED = 1, 2, 130
 
 def main() -> None:
     """The entry point. As the owner of the process, only it changes global settings."""
+    restart_with_huge_pages()
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_dir() / "compiled"))
     logger = logging.getLogger("rads_jax")
     logger.setLevel(logging.INFO)

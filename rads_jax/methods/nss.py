@@ -28,6 +28,7 @@ class NSS(Method):
         sharpness_weight: Of H.
         sharpness: H is m's entropy, as in the authors' code, or its cross-entropy with the label,
             as Eq. 6 reads.
+        style_spread: Of the source styles, as in `StyleBank.spread`. The paper's is 1.
     """
 
     base: Method = dataclasses.field(default_factory=ERM)
@@ -35,12 +36,14 @@ class NSS(Method):
     consistency_weight: float = 2.0
     sharpness_weight: float = 0.5
     sharpness: Literal["entropy", "cross_entropy"] = "entropy"
+    style_spread: float = 1.0
 
     def __post_init__(self) -> None:
         if self.sharpness not in ("entropy", "cross_entropy"):
             raise UsageError(f"sharpness must be entropy or cross_entropy, not {self.sharpness!r}.")
-        if not (self.consistency_weight >= 0 and self.sharpness_weight >= 0):
-            raise UsageError(f"NSS takes weights from 0 up, not {self}.")
+        factors = self.consistency_weight, self.sharpness_weight, self.style_spread
+        if not all(0 <= factor < math.inf for factor in factors):
+            raise UsageError(f"NSS takes weights and a spread from 0 up, not {self}.")
 
     def init(self, params: Any, key: PRNGKeyArray) -> Any:
         """The base method's."""
@@ -54,7 +57,8 @@ class NSS(Method):
         """The base loss and the three terms on the views."""
         base_key, style_key = jax.random.split(key)
         base, scalars = checked(self.base.loss(model, batch, base_key))
-        views = batch.restyle(style_key, self.num_styles)
+        bank = batch.bank.spread(self.style_spread)
+        views = dataclasses.replace(batch, bank=bank).restyle(style_key, self.num_styles)
         logits = model(views.reshape(-1, *views.shape[2:])).reshape(*views.shape[:2], -1)
         terms = self.terms(logits, batch.labels)
         added = (

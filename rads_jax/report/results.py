@@ -9,12 +9,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from flax.traverse_util import flatten_dict
-
 from rads_jax.data.benchmarks import BENCHMARKS
 from rads_jax.data.examples import name_key
 from rads_jax.errors import RadsError, UsageError
 from rads_jax.runtime import shipped
+from rads_jax.runtime.settings import differences
 
 Result = dict[str, Any]
 
@@ -140,11 +139,10 @@ def _resolved(result: Result, other: Result) -> dict[str, Any]:
     return resolved
 
 
-def _first(*both: Mapping[str, Any]) -> str:
-    one, other = (flatten_dict(json.loads(json.dumps(x)), sep=".") for x in both)
-    for key in sorted(one.keys() | other.keys()):
-        if one.get(key) != other.get(key) and not _HARMLESS.fullmatch(key):
-            return f"{key} is {one.get(key)!r} in one and {other.get(key)!r} in the other"
+def _first(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:
+    for key, (a, b) in differences(one, other).items():
+        if not _HARMLESS.fullmatch(key):
+            return f"{key} is {a!r} in one and {b!r} in the other"
     return ""
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-from flax.traverse_util import flatten_dict
 
 from rads_jax.errors import RadsError, UsageError
+from rads_jax.runtime.settings import differences
 
 PathLike = str | os.PathLike[str]
 
@@ -109,25 +109,20 @@ def share(folder: Path, job: str, ours: Collection[str]) -> None:
 
 def _record(folder: Path, settings: Mapping[str, Any], has_work: Callable[[], bool]) -> None:
     record, versioned = folder / RUN_RECORD, {"format_version": RUN_FORMAT_VERSION, **settings}
-    if not record.exists() or _is_new_run(record, json.loads(json.dumps(versioned)), has_work):
+    if not record.exists() or _is_new_run(record, versioned, has_work):
         write_json(record, versioned)
 
 
 def _is_new_run(record: Path, settings: dict[str, Any], has_work: Callable[[], bool]) -> bool:
     remedy = "Choose another folder, or delete this one to start again."
     try:
-        before = flatten_dict(dict(json.loads(record.read_text())), sep=".")
+        before = dict(json.loads(record.read_text()))
     except (ValueError, TypeError):
         raise RadsError(f"{record} is damaged. {remedy}") from None
-    now = flatten_dict(settings, sep=".")
+    changed = differences(before, settings)
     # Between different jobs or formats, every other difference is noise.
-    foreign = [key for key in ("job", "format_version") if before.get(key) != now.get(key)]
-    keys = foreign or sorted(before.keys() | now.keys())
-    changes = [
-        f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
-        for key in keys
-        if before.get(key) != now.get(key)
-    ]
+    foreign = {key: changed[key] for key in ("job", "format_version") if key in changed}
+    changes = [f"{key} was {a!r} and is now {b!r}" for key, (a, b) in (foreign or changed).items()]
     if foreign:
         remedy = "Choose another folder."
     if foreign or (changes and has_work()):

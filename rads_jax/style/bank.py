@@ -1,5 +1,7 @@
 """Style banks: the encoder statistics of source images, with their domains."""
 
+import dataclasses
+import math
 import numbers
 from collections.abc import Sequence
 from typing import Any
@@ -40,6 +42,21 @@ class StyleBank:
         if not isinstance(index, jax.core.Tracer):
             index = np.arange(len(self))[index]  # NumPy refuses what is out of range; JAX clamps.
         return jax.tree.map(lambda x: jnp.asarray(x)[index.reshape(-1)], self)
+
+    def spread(self, factor: float) -> "StyleBank":
+        """The same styles, `factor` times as far from their mean. Their colours stay as they are.
+
+        One domain's styles are much alike, so they hardly change its own images.
+        """
+        if not 0 <= factor < math.inf:
+            raise UsageError(f"Styles are spread by a factor from 0 up, not {factor}.")
+
+        def farther(moment: Array) -> Array:
+            offset = moment - moment.mean(0, keepdims=True)
+            return jnp.maximum(moment + (factor - 1) * offset, 0)  # No ReLU's moment is negative.
+
+        colours, *features = self.levels
+        return dataclasses.replace(self, levels=(colours, *jax.tree.map(farther, features)))
 
     def check_count(self, count: int) -> None:
         """Raises `UsageError` unless the bank can give that many different styles."""

@@ -140,11 +140,13 @@ def test_each_of_sagnet_s_terms_moves_only_its_own_parameters(batch):
 
 
 @pytest.mark.parametrize(
-    ("base", "sharpness"), [(rads.ERM(), "entropy"), (rads.SagNet(), "cross_entropy")]
+    ("base", "sharpness", "spread"),
+    [(rads.ERM(), "entropy", 1), (rads.SagNet(), "cross_entropy", 5)],
 )
-def test_nss(batch, base, sharpness):
+def test_nss(batch, base, sharpness, spread):
     base_key, style_key = jax.random.split(KEY)
-    views = np.asarray(jax.jit(lambda: batch.restyle(style_key, 4))())
+    styled = dataclasses.replace(batch, bank=batch.bank.spread(spread))
+    views = np.asarray(jax.jit(lambda: styled.restyle(style_key, 4))())
     each = np.stack([softmax(TOY(views[:, i]), -1) for i in range(4)])
     mean = each.mean(0)
     restyled = np.mean([label_loss(np.log(p)) for p in each])
@@ -152,7 +154,7 @@ def test_nss(batch, base, sharpness):
     sharp = entropy(mean, axis=-1).mean() if sharpness == "entropy" else label_loss(np.log(mean))
     assert divergence > 1e-3
 
-    nss = rads.NSS(base, consistency_weight=5, sharpness=sharpness)
+    nss = rads.NSS(base, consistency_weight=5, sharpness=sharpness, style_spread=spread)
     expected = base.loss(TOY, batch, base_key)[0] + restyled + 5 * divergence + 0.5 * sharp
     assert jax.jit(lambda: nss.loss(TOY, batch, KEY)[0])() == pytest.approx(
         float(expected), rel=1e-4

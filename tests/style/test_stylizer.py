@@ -59,6 +59,24 @@ def test_a_bank_is_a_sequence_of_banks(bank):
         bank[12]
 
 
+@pytest.mark.parametrize("factor", [0, 1, 5])
+def test_spreading_moves_features_from_their_mean_and_leaves_colours(bank, factor):
+    spread = bank.spread(factor)
+    jax.tree.map(np.testing.assert_array_equal, spread.levels[0], bank.levels[0])
+    pairs = [jax.tree.leaves(jax.device_get(x.levels[1:])) for x in (bank, spread)]
+    for before, after in zip(*pairs, strict=True):
+        expected = np.clip(before.mean(0) + factor * (before - before.mean(0)), 0, None)
+        np.testing.assert_allclose(after, expected, atol=1e-5)
+        assert factor != 1 or (after == before).all()
+
+
+@pytest.mark.parametrize("factor", [-1, np.nan, np.inf])
+def test_a_spread_out_of_range_is_refused(bank, factor):
+    for make in (bank.spread, lambda x: rads.NSS(style_spread=x)):
+        with pytest.raises(rads.UsageError, match="from 0 up"):
+            make(factor)
+
+
 def test_a_bank_of_another_encoder_is_refused(bank):
     with pytest.raises(rads.UsageError, match="another encoder"):
         rads.stylize(tiny.stylizer(seed=1), tiny.images(1), bank)
