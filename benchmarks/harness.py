@@ -41,12 +41,15 @@ class Suite:
         build: Makes a pipeline and facts about it, from its name, ResNet-50's file and a sample.
         images: In a round, on a CPU and on a GPU.
         rounds: Their default number.
+        lead_in: Untimed calls at the start of each turn. A virtual machine takes back the memory
+            of a process that waits, which a running job never does.
     """
 
     baselines: dict[str, str]
     build: Callable[[str, Path, np.ndarray], tuple[Run, dict[str, Any]]]
     images: tuple[int, int]
     rounds: int
+    lead_in: int = 0
 
 
 def pictures(count: int, seed: int) -> np.ndarray:
@@ -99,7 +102,9 @@ def _build(suite: Suite, name: str, weights: Path, images: np.ndarray) -> dict[s
     return facts
 
 
-def _time(images: np.ndarray) -> float:
+def _time(images: np.ndarray, lead_in: int) -> float:
+    for _ in range(lead_in):
+        _run(images)
     return seconds(_run, images)
 
 
@@ -124,7 +129,8 @@ def benchmark(suite: Suite, names: list[str], count: int | None, rounds: int) ->
         times: dict[str, list[float]] = {name: [] for name in names}
         for turn in range(rounds):
             for name, worker in workers.items():
-                times[name].append(worker.submit(_time, pictures(count, 2 + turn)).result())
+                images = pictures(count, 2 + turn)
+                times[name].append(worker.submit(_time, images, suite.lead_in).result())
         for name, worker in workers.items():
             results[name] |= {
                 "seconds_per_image": round(statistics.median(times[name]), 5),

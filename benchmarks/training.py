@@ -39,4 +39,4 @@ def _build(name: str, weights: Path, images: np.ndarray) -> tuple[Run, dict[str,
 
 
 if __name__ == "__main__":
-    main(Suite(BASELINES, _build, images=(4, 16), rounds=5), __doc__)
+    main(Suite(BASELINES, _build, images=(4, 16), rounds=5, lead_in=1), __doc__)

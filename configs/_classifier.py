@@ -57,6 +57,7 @@ def classifier_config(benchmark: str, method: str, overlay: str = "") -> ConfigD
     config.nss = ConfigDict()
     config.nss.enabled = nss  # Wraps `method`.
     config.nss.num_styles = 4
+    config.nss.style_spread = 5.0  # Exaggerates the source styles; 1 takes them as they are.
     config.nss.consistency_weight = 5.0 if benchmark == "pacs" else 2.0
     config.nss.sharpness_weight = 0.5
     config.nss.sharpness = "entropy"  # Or "cross_entropy".
@@ -98,6 +99,7 @@ def _paper(benchmark: str, method: str, *, multi: bool) -> dict[str, Any]:
         "average_from": 1.0,
         "augment.hue": 0.4,
         "augment.grey": 0.1,
+        "nss.style_spread": 1.0,
         "optimizer.name": "sgd",
         "optimizer.learning_rate": rate,
         "optimizer.head_factor": 1.0,

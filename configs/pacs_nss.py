@@ -4,7 +4,7 @@
         --config.data.sources=cartoon
 
 It is sized for one accelerator, and has not been run at full size. From cartoon, the `cpu` overlay
-took 44 minutes on two busy Zen 5 cores, and gave 0.779 on the other domains pooled.
+took 52 minutes on two busy Zen 5 cores, and gave 0.805 on the other domains pooled.
 """
 
 from ml_collections import ConfigDict
