@@ -7,6 +7,7 @@ a training step.
 import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 _SWITCH = "RADS_RESTART"
 
@@ -19,6 +20,8 @@ def huge_pages(environment: Mapping[str, str]) -> dict[str, str]:
 
 def restart_with_huge_pages() -> None:
     """Runs this command again in the same process, since glibc reads its settings only at start."""
-    if sys.platform == "linux" and os.environ.get(_SWITCH) != "0":
+    # Any other program that calls us may have done things that must not be done twice.
+    ours = Path(sys.orig_argv[-len(sys.argv) :][0]).name in ("rads", "rads_jax")
+    if ours and sys.platform == "linux" and os.environ.get(_SWITCH) != "0":
         environment = os.environ | huge_pages(os.environ) | {_SWITCH: "0"}
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)

@@ -93,7 +93,8 @@ def _status(cell: Cell, folder: Path) -> str:
     result = _so_far(cell, folder)
     if change := difference(result, cell.recipe, cell.tests):
         raise UsageError(
-            f"{_path(cell, folder)} is of a different run: {change}. Choose another workdir."
+            f"{_path(cell, folder)} is of a different run: {change}. Give the first value to "
+            "continue it, or choose another workdir."
         )
     if result["tests"].keys() >= cell.tests.keys():
         errors = any(result["tests"][name]["metrics"]["errors"] for name in cell.tests)

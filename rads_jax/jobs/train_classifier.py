@@ -1,10 +1,12 @@
 """`rads train --config pacs_nss` and its like: fine-tunes a classifier on labelled images."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import json
 import logging
+import math
 import numbers
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from rads_jax.data.examples import by_domain, fingerprint, name_key
 from rads_jax.data.images import check_readable
 from rads_jax.data.pipelines import Rows, training_batches
 from rads_jax.data.protocols import PROTOCOLS, Division, divide
+from rads_jax.errors import RadsError
 from rads_jax.jobs.accuracy import count_right, pooled, score_domains
 from rads_jax.jobs.styles import sample_bank
 from rads_jax.jobs.workdirs import MODEL_FILE, Trained, open_workdir, read_plan
@@ -85,7 +88,8 @@ def train_classifier(config: ConfigDict, workdir: Path, progress: Progress = sil
         weights, chosen = loop.train(task, plan, workdir, progress=progress)
         model = tuning.join(*weights, rest)
         with hosts.together():
-            if hosts.is_lead():
+            # A sweep knows a model by its file's hash, which a later release's header would change.
+            if hosts.is_lead() and not _holds(workdir / MODEL_FILE, model):
                 save_model(model, workdir / MODEL_FILE, bank, training=recipe)
         # Only now, with the model saved, is a target's label used.
         results = _results(workdir, data, chosen, score_domains(model, data.targets, progress))
@@ -103,6 +107,13 @@ def classifier_loss(tuning: FineTuning) -> Loss:
         return tuning.loss(*weights, rest, batch, key)
 
     return loss
+
+
+def _holds(path: Path, model: Classifier) -> bool:
+    with contextlib.suppress(RadsError):  # A damaged file is written again.
+        checksum = path.exists() and container.checksum(load_model(path).variables)
+        return checksum == container.checksum(model.variables)
+    return False
 
 
 def _class_counts(data: Division) -> dict[str, int]:
@@ -184,5 +195,6 @@ def check_config(config: ConfigDict) -> None:
         "frozen_stages": (0 <= config.frozen_stages <= 4, "from 0 to 4"),
         "max_styles": (config.max_styles >= 1, "at least 1"),
         "nss.num_styles": (config.nss.num_styles >= 1, "at least 1"),
+        "nss.style_spread": (0 <= config.nss.get("style_spread", 1) < math.inf, "from 0 up"),
     }
     check_rules(config, rules)

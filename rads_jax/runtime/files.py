@@ -18,6 +18,8 @@ PathLike = str | os.PathLike[str]
 RUN_RECORD = "rads-run.json"
 RUN_FORMAT_VERSION = 1
 
+_GO_BACK = "Give the earlier values to continue it, or choose another folder."
+
 
 class BusyError(RadsError):
     """Another process holds the folder."""
@@ -114,17 +116,16 @@ def _record(folder: Path, settings: Mapping[str, Any], has_work: Callable[[], bo
 
 
 def _is_new_run(record: Path, settings: dict[str, Any], has_work: Callable[[], bool]) -> bool:
-    remedy = "Choose another folder, or delete this one to start again."
     try:
         before = dict(json.loads(record.read_text()))
     except (ValueError, TypeError):
+        remedy = "Choose another folder, or delete this one to start again."
         raise RadsError(f"{record} is damaged. {remedy}") from None
     changed = differences(before, settings)
     # Between different jobs or formats, every other difference is noise.
     foreign = {key: changed[key] for key in ("job", "format_version") if key in changed}
     changes = [f"{key} was {a!r} and is now {b!r}" for key, (a, b) in (foreign or changed).items()]
-    if foreign:
-        remedy = "Choose another folder."
+    remedy = "Choose another folder." if foreign else _GO_BACK
     if foreign or (changes and has_work()):
         raise UsageError(f"{record.parent} holds a different run: {'; '.join(changes)}. {remedy}")
     return bool(changes)

@@ -46,7 +46,8 @@ class StyleBank:
     def spread(self, factor: float) -> "StyleBank":
         """The same styles, `factor` times as far from their mean. Their colours stay as they are.
 
-        One domain's styles are much alike, so they hardly change its own images.
+        One domain's styles are much alike, so they hardly change its own images. A moment that
+        would fall below zero stops there. Under `jit`, `factor` is static.
         """
         if not 0 <= factor < math.inf:
             raise UsageError(f"Styles are spread by a factor from 0 up, not {factor}.")

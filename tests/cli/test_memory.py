@@ -15,15 +15,17 @@ sys.exit(7)
 
 @pytest.mark.skipif(sys.platform != "linux", reason="glibc's setting")
 @pytest.mark.parametrize(
-    ("given", "tunables"),
+    ("name", "given", "tunables"),
     [
-        ({}, "glibc.malloc.hugetlb=1"),
-        ({"GLIBC_TUNABLES": "x.y=2"}, "glibc.malloc.hugetlb=1:x.y=2"),
-        ({"RADS_RESTART": "0"}, "None"),
+        ("rads", {}, "glibc.malloc.hugetlb=1"),
+        ("rads", {"GLIBC_TUNABLES": "x.y=2"}, "glibc.malloc.hugetlb=1:x.y=2"),
+        ("rads", {"RADS_RESTART": "0"}, "None"),
+        ("wrapper.py", {}, "None"),
     ],
 )
-def test_the_restart_keeps_arguments_input_environment_and_exit_code(given, tunables):
+def test_only_the_command_restarts_and_it_loses_nothing(tmp_path, name, given, tunables):
+    (tmp_path / name).write_text(PROGRAM)
     clean = {k: v for k, v in os.environ.items() if k not in ("GLIBC_TUNABLES", "RADS_RESTART")}
-    command = [sys.executable, "-c", PROGRAM, "a b", "", "é"]
+    command = [sys.executable, tmp_path / name, "a b", "", "é"]
     done = subprocess.run(command, env=clean | given, input="in", capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (7, f"{tunables} ['a b', '', 'é'] in {sys.prefix}\n")

@@ -127,6 +127,18 @@ def test_a_rerun_may_change_what_decides_no_weight(finished, settings, tmp_path)
         assert (tmp_path / "w" / name).read_bytes() == (finished / name).read_bytes()
 
 
+def test_a_rerun_keeps_a_model_file_with_its_weights_and_mends_another(
+    finished, settings, tmp_path
+):
+    path = shutil.copytree(finished, tmp_path / "w") / "model.safetensors"
+    whole, model = path.read_bytes(), rads.load_model(path)
+    rads.save_model(model, path, model.bank, training={"of": "an earlier release"})
+    earlier = path.read_bytes()
+    assert train(settings, path.parent, {"data.targets": ""}).model.read_bytes() == earlier != whole
+    path.write_bytes(whole[:-9])
+    assert train(settings, path.parent, {"data.targets": ""}).model.read_bytes() == whole
+
+
 def test_the_record_has_the_keys_of_format_1(finished):
     """With another key, every stored workdir would be refused as a different run."""
     stored = Path(__file__).parents[1] / "runtime/stored/v1-rads-run.json"
@@ -151,6 +163,7 @@ def test_a_broken_method_is_named_and_leaves_the_workdir_free(finished, settings
     ("more", "message"),
     [
         ({"optimizer.momentum": "0.9"}, "momentum must be 0 with adam"),
+        ({"nss.style_spread": "-1"}, "style_spread must be from 0 up"),
         ({"options.muted": "0.5"}, "for a method of your own"),
         ({"data.root": ""}, "data.root must be a folder"),
         ({"method": "nss"}, "set --config.nss.enabled=true"),
