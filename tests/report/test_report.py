@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -115,3 +116,10 @@ def test_seeds_with_different_stylizers_are_not_averaged(tmp_path):
         write(tmp_path, "erm", "cartoon", seed, 0.5, stylizer=stylizer)
     with pytest.raises(rads.UsageError, match="stylizer is 'ours'"):
         rads.write_report(tmp_path)
+
+
+def test_the_committed_results_still_give_the_manual_s_figures(tmp_path):
+    root = Path(__file__).parents[2]
+    page = rads.write_report(root / "benchmarks/results/study", tmp_path / "out").read_text()
+    assert "| severity-5 | NSS | 0.693 [1] | 0.760 [1] (0.792) | 0.872 [1] (0.746) |" in page
+    assert "| NSS | 0.760 (0.792) | 0.872 (0.746) |" in (root / "docs/results.md").read_text()
