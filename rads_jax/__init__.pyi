@@ -1,6 +1,9 @@
+from . import openset as openset
 from .data.images import load_image as load_image
 from .errors import RadsError as RadsError
 from .errors import UsageError as UsageError
+from .jobs.adapt import adapt as adapt
+from .jobs.adapt import rank as rank
 from .jobs.evaluate import evaluate as evaluate
 from .jobs.gate import Gate as Gate
 from .jobs.predictions import Prediction as Prediction
@@ -8,6 +11,7 @@ from .jobs.prepare import prepare as prepare
 from .jobs.report import write_report as write_report
 from .jobs.sweep import sweep as sweep
 from .jobs.train import train as train
+from .jobs.vendor import vendor as vendor
 from .methods.base import Batch as Batch
 from .methods.base import Method as Method
 from .methods.base import cross_entropy as cross_entropy

@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,14 +10,35 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "third_party" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+def run_examples(page):
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)), {})
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("your_photos").mkdir()
     Image.fromarray(skimage.data.chelsea()).save("your_photos/cat.png")
     Image.fromarray(skimage.data.coffee()).save("your_photos/coffee.png")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)), {})
+    run_examples(page)
     assert "accept espresso" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("standard_promotion")
+def test_the_open_set_steps_run():
+    run_examples("docs/open-set-methods.md")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("standard_promotion")
+def test_the_open_set_guide_runs(data, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in ("bike", "mug"):
+        shutil.copytree(data / "office31" / "dslr" / name, Path("labelled", name))
+    for name in ("mug", "ruler"):
+        shutil.copytree(data / "office31" / "webcam" / name, Path("photos", name))
+    run_examples("docs/open-set.md")
+    assert {"accept mug", "unknown unknown"} <= set(capsys.readouterr().out.splitlines())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

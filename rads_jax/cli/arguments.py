@@ -11,6 +11,7 @@ from rads_jax.runtime import shipped
 
 _IMAGES = "an image, or a folder that is searched at any depth"
 _FOLDER = "a new or empty folder; run the same command again to resume"
+_CHANGE = "Change its config with --config.key=value."
 _RESTYLING = ("--stylizer", "--style-strength", "--seed", "--precision")
 _GATE = (
     *("--styles", "--score", "--threshold", "--min-agreement", "--num-styles", "--class-names"),
@@ -25,7 +26,7 @@ def parse(argv: Sequence[str]) -> dict[str, Any]:
     parser = _parser()
     namespace, rest = parser.parse_known_args([_with_home(word) for word in argv])
     options = vars(namespace)
-    if options["command"] in ("train", "sweep"):
+    if options["command"] in ("train", "sweep", "vendor", "adapt"):
         keys = argparse.ArgumentParser("rads", usage=argparse.SUPPRESS, allow_abbrev=False)
         for flag in {word.partition("=")[0] for word in rest if word.startswith("--config.")}:
             keys.add_argument(flag, dest=flag.removeprefix("--config."), metavar="VALUE")
@@ -125,14 +126,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--lists", metavar="DIR", help="PACS's official lists, for the validation split")
     add("--shrink", type=whole(32, 8192), metavar="PIXELS", help="the longest short side to keep")
 
-    add = command("train", "Train from a config. Change its values with --config.key=value.")
+    add = command("train", f"Train from a config. {_CHANGE}")
     add("--config", metavar="NAME[:OVERLAY]", required=True, help="a shipped name or a file")
     add("--workdir", metavar="DIR", required=True, help=_FOLDER)
     add("--distributed", action="store_true", help="join the other hosts of a TPU pod or Slurm job")
     add("--coordinator", metavar="HOST:PORT", help="elsewhere: where process 0 listens")
     add("--process", type=part, metavar="I/N", help="with --coordinator: which process this is")
 
-    add = command("sweep", "Train and test a grid. Change its values with --config.key=value.")
+    add = command("sweep", f"Train and test a grid. {_CHANGE}")
     add("--config", metavar="NAME[:OVERLAY]", required=True, help="a shipped name or a file")
     add("--workdir", metavar="DIR", required=True, help=_FOLDER)
     add("--dry-run", action="store_true", help="list the cells and their statuses; write nothing")
@@ -142,6 +143,23 @@ def _parser() -> argparse.ArgumentParser:
     add = command("report", "Write the paper's tables and figures from a sweep's results.")
     add("workdir", metavar="DIR", help="a sweep's workdir")
     add("--out", metavar="DIR", help="a new or empty folder, or a report's (default: DIR/report)")
+
+    add = command("vendor", f"Train a model that clients can adapt. {_CHANGE}", "--config")
+    add("labelled", metavar="LABELLED", help="class folders, domains of them, or a data set")
+    add("--out", metavar="MODEL", required=True, help="a new file")
+    add("--classes", metavar="A,B", help="those to learn (default: all)")
+    add("--domains", metavar="A,B", help="those to learn from, if there are several")
+    add("--model", help=f"the backbone: a name or a file (default: {shipped.DEFAULT_MODEL})")
+    add("--with-styles", action="store_true", help="add averaged styles of the images, for TT-NSS")
+
+    add = command("rank", "Order vendors' models by how well they suit images.", "--precision")
+    add("models", metavar="MODEL", nargs="+", help="files from `rads vendor`")
+    add("--images", required=True, help=_IMAGES)
+
+    add = command("adapt", f"Adapt a vendor's model to unlabelled images. {_CHANGE}", "--config")
+    add("model", metavar="MODEL", help="a file from `rads vendor`")
+    add("images", metavar="IMAGES", help="a folder that is searched at any depth")
+    add("--out", metavar="MODEL", required=True, help="a new file")
 
     add = command("check-stylizer", "Measure content kept and style moved.", "--model", *_RESTYLING)
     add("images", metavar="IMAGES", help="a folder with labels.csv: file, class_index")

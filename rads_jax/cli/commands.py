@@ -36,7 +36,9 @@ def _demo(progress: Progress, **options: Any) -> Result:
 def _predict(progress: Progress, **options: Any) -> Result:
     from rads_jax.jobs.predict import predict
 
-    text, code = _table(predict(progress=progress, **options), ("accept", "abstain", "error"))
+    summary = predict(progress=progress, **options)
+    unknown = ("unknown",) if "unknown" in summary.counts else ()
+    text, code = _table(summary, ("accept", "abstain", *unknown, "error"))
     return f"{text}\n{summaries.NOT_CALIBRATED}", code
 
 
@@ -116,6 +118,32 @@ def _report(progress: Progress, **options: Any) -> Result:
     return f"Wrote {write_report(**options)}, with CSV, LaTeX and figures beside it.", _DONE
 
 
+def _vendor(
+    progress: Progress, overrides: dict[str, str], config: str = "default", **options: Any
+) -> Result:
+    from rads_jax.jobs.recipes import load_recipe
+    from rads_jax.jobs.vendor import vendor
+
+    _, report = vendor(config=load_recipe(config, overrides), progress=progress, **options)
+    return summaries.vendor(report, options["out"]), _DONE
+
+
+def _rank(progress: Progress, **options: Any) -> Result:
+    from rads_jax.jobs.adapt import rank
+
+    return summaries.ranking(rank(progress=progress, **options), options["models"]), _DONE
+
+
+def _adapt(
+    progress: Progress, overrides: dict[str, str], config: str = "default", **options: Any
+) -> Result:
+    from rads_jax.jobs.adapt import adapt
+    from rads_jax.jobs.recipes import load_recipe
+
+    _, report = adapt(config=load_recipe(config, overrides), progress=progress, **options)
+    return summaries.adaptation(report, options["out"]), _DONE
+
+
 def _prepare(progress: Progress, **options: Any) -> Result:
     from rads_jax.jobs.prepare import prepare
 
@@ -157,6 +185,9 @@ COMMANDS: dict[str, Callable[..., Result]] = {
     "train": _train,
     "sweep": _sweep,
     "report": _report,
+    "vendor": _vendor,
+    "rank": _rank,
+    "adapt": _adapt,
     "check-stylizer": _check_stylizer,
     "import-adain": _import_adain,
 }

@@ -41,9 +41,10 @@ SHARED: dict[str, dict[str, Any]] = {
     "--model": {
         "help": f"a model file, a ResNet's weights, or a name (default: {shipped.DEFAULT_MODEL})"
     },
+    "--config": {"metavar": "NAME", "help": "default, best, paper, or a file (default: default)"},
     "--stylizer": {"help": f"a stylizer file (default: {shipped.DEFAULT_STYLIZER})"},
     "--num-styles": {
-        "type": whole(1, 1000),
+        "type": whole(0, 1000),
         "metavar": "N",
         "help": "views of each image (default: 10)",
     },

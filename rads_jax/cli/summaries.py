@@ -1,7 +1,7 @@
 """What the commands print when they finish."""
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,11 +63,12 @@ def evaluation(metrics: Mapping[str, Any], out: str) -> str:
         lines.append(
             f"The mean of the corruptions' own areas, as in the paper: {', '.join(areas)}."
         )
-    lines.append(
-        f"With {settings['score']} at {settings['threshold']}, {decisions['coverage']:.1%} are "
-        "accepted. The threshold is not calibrated."
-    )
-    if decisions["accuracy"] is not None:
+    if settings["num_styles"] or settings["threshold"]:
+        lines.append(
+            f"With {settings['score']} at {settings['threshold']}, {decisions['coverage']:.1%} are "
+            f"{'answered' if 'hos' in metrics else 'accepted'}. The threshold is not calibrated."
+        )
+    if settings["num_styles"] and decisions["accuracy"] is not None:
         lines.append(
             f"Of those, {decisions['accuracy']:.1%} are right, against "
             f"{decisions['confidence_accuracy']:.1%} of as many by confidence."
@@ -77,6 +78,12 @@ def evaluation(metrics: Mapping[str, Any], out: str) -> str:
             f"The votes are unanimous on {unanimous['share']:.1%}, and wrong on "
             f"{unanimous['error']:.1%} of those."
         )
+    if "hos" in metrics:
+        lines.append(_open_set("All images", metrics))
+        if settings["num_styles"]:
+            lines.append(_open_set("Without restyling", metrics["plain"]))
+        if decisions["coverage"] < 1:
+            lines.append(_open_set("The answered", metrics["answered"]))
     if metrics["errors"]:
         lines.append(f"Left out for errors, which votes.jsonl explains: {metrics['errors']:,}.")
     return "\n".join([*lines, f"Wrote {Path(out, 'metrics.json')}, and votes.jsonl beside it."])
@@ -88,3 +95,49 @@ def cells(statuses: Mapping[str, str]) -> str:
     counts = collections.Counter(status.partition(":")[0] for status in statuses.values())
     totals = ", ".join(f"{count} {status}" for status, count in counts.items()) or "none"
     return "\n".join([*(f"{x:{width}}{its}" for x, its in statuses.items()), f"Cells: {totals}."])
+
+
+def vendor(report: Mapping[str, Any], out: str) -> str:
+    """How a vendor's model does on its own held-out images."""
+    return (
+        f"Of {report['held_out']:,} held-out images, {report['accuracy']:.1%} get their class and "
+        f"{report['called_unknown']:.1%} are called unknown.\n"
+        f"Wrote {out}, with {len(report['images'])} classes. To see all that it holds: "
+        f"rads inspect {out} --arrays"
+    )
+
+
+def ranking(rows: Sequence[Mapping[str, Any]], models: Sequence[str]) -> str:
+    """Vendors' models, the most inheritable first."""
+    lines = ["inheritability  called unknown  classes  model"]
+    lines += [
+        f"{row['inheritability']:<16.3f}{row['unknown']:<16.1%}{len(row['classes']):<9}"
+        f"{models[row['index']]}"
+        for row in rows
+    ]
+    return "\n".join([*lines, "Higher is better, among models of the same classes and recipe."])
+
+
+def adaptation(report: Mapping[str, Any], out: str) -> str:
+    """What adapting changed."""
+    width = max(map(len, report["before"])) + 2
+    lines = [
+        f"{report['images']:,} different images; inheritability {report['inheritability']:.3f}.",
+        f"  {'answer':{max(width, 8)}}before   after",
+        *(
+            f"  {name:{max(width, 8)}}{count:>6,}{report['after'][name]:>8,}"
+            for name, count in report["before"].items()
+        ),
+    ]
+    if report["kept"]:
+        return "\n".join(
+            [*lines, f"Wrote {out} as the vendor's model, unchanged: {report['kept']}."]
+        )
+    changes = f"{report['changed']:,} answers changed. Without labels, their accuracy is not known."
+    return "\n".join([*lines, changes, f"Wrote {out}."])
+
+
+def _open_set(heading: str, scores: Mapping[str, Any]) -> str:
+    names = {"OS": "os", "OS*": "os_star", "UNK": "unk", "HOS": "hos"}
+    parts = (f"{x} {scores[key]:.3f}" for x, key in names.items() if scores[key] is not None)
+    return f"{heading}: {', '.join(parts) or 'none'}."

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import hashlib
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -98,6 +99,14 @@ def check_readable(paths: Sequence[ImageFile], task: str, progress: Progress) ->
     """Reads every file, so that a bad one is named now and not hours into training."""
     for done, _ in enumerate(require_images(paths, Preprocessing(size=16)), 1):
         progress(task, done, len(paths))
+
+
+def digest(file: ImageFile) -> str:
+    """Identifies a file by its bytes."""
+    try:
+        return hashlib.sha256(file.read_bytes()).hexdigest()[:32]
+    except OSError as error:
+        raise ImageError(file, _explain(file, error)) from None
 
 
 def open_picture(path: ImageFile, size: int) -> Image.Image:

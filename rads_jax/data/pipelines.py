@@ -7,7 +7,7 @@ import numpy as np
 
 from rads_jax.data.augment import Augmentation
 from rads_jax.data.examples import Example, by_domain, name_key
-from rads_jax.data.images import load_image, open_picture
+from rads_jax.data.images import ImageFile, load_image, open_picture
 from rads_jax.data.streams import own_batches
 from rads_jax.models.classifier import Preprocessing
 
@@ -45,6 +45,26 @@ def training_batches(
         for members in domains.values()
     ]
     rows = grain.MapDataset.mix(streams).random_map(prepare, seed=seeds.pop())
+    return own_batches(rows, start, batch_size)
+
+
+def drawn_batches(
+    files: Sequence[ImageFile],
+    drawn: np.ndarray,
+    start: int,
+    batch_size: int,
+    *,
+    size: int,
+    augmentation: Augmentation,
+    seed: int,
+) -> Iterator[Rows]:
+    """Augmented `images` in the order of `drawn`, with those indices of `files` as `rows`."""
+
+    def prepare(row: int, rng: np.random.Generator) -> dict[str, np.ndarray | np.int32]:
+        picture = open_picture(files[row], size)
+        return {"images": augmentation(picture, size, rng), "rows": np.int32(row)}
+
+    rows = grain.MapDataset.source(drawn.tolist()).random_map(prepare, seed=seed)
     return own_batches(rows, start, batch_size)
 
 

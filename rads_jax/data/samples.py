@@ -72,10 +72,12 @@ def find_test_images(
     domains: str = "",
     benchmark: str = "",
     layout: str = "auto",
+    open_set: bool = False,
 ) -> TestImages:
     """The images under `root` of a model's classes, labelled with its own spelling of them.
 
-    Without `domains`, those among the model's `sources` are left out if any other remains.
+    Without `domains`, those among the model's `sources` are left out if any other remains. For an
+    `open_set` model, the images of every other class are kept, as its last.
     """
     root, notes = Path(root), []
     if (root / LABELS).exists():
@@ -100,14 +102,17 @@ def find_test_images(
             known.append(dataclasses.replace(example, label=label))
         else:
             others[example.label] += 1
+            if open_set:
+                known.append(dataclasses.replace(example, label=class_names[-1]))
     if not known:
         raise UsageError(
             f"No class in {root} ({_some(others)}) is one of the model's ({_some(class_names)}). "
             "Name the folders as the model names its classes, or give --class-names."
         )
     if others:
+        fate = "Counted as unknown" if open_set else "Left out"
         notes.append(
-            f"Left out {others.total():,} images of classes that the model lacks: {_some(others)}."
+            f"{fate} {others.total():,} images of classes that the model lacks: {_some(others)}."
         )
     return TestImages(known, notes)
 

@@ -15,26 +15,28 @@ from rads_jax.errors import UsageError
 _LISTS = {"train": False, "crossval": True}
 
 
-def named_domains(names: str, domains: Sequence[str], option: str) -> list[str]:
+def named_domains(
+    names: str, domains: Sequence[str], option: str, kind: str = "domains"
+) -> list[str]:
     """Those of `domains` that `names` lists between commas, however it spells them."""
     known = {name_key(domain): domain for domain in domains}
     wanted = [names] if name_key(names) in known else list(filter(name_key, names.split(",")))
     for name in wanted:
         if name_key(name) not in known:
             raise UsageError(
-                f"{option} names {name.strip()!r}, and the domains are: {', '.join(domains)}."
+                f"{option} names {name.strip()!r}, and the {kind} are: {', '.join(domains)}."
             )
     return sorted({known[name_key(name)] for name in wanted})
 
 
-def hold_out(examples: Sequence[Example], share: float, seed: int) -> list[Example]:
+def hold_out(examples: Sequence[Example], share: float, seed: int, least: int = 0) -> list[Example]:
     """Marks `share` of each class in each domain for validation, unless the data set has said.
 
-    A class always keeps an image to train on.
+    It marks at `least` so many, but a class always keeps an image to train on.
     """
 
     def mark(group: list[Example], order: np.ndarray) -> Iterator[Example]:
-        count = min(round(share * len(group)), len(group) - 1)
+        count = min(max(round(share * len(group)), least), len(group) - 1)
         for example, rank in zip(group, order, strict=True):
             undecided = example.held_out is None
             yield (

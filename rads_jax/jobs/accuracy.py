@@ -6,18 +6,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from clu import metrics
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh
 
 from rads_jax.data.examples import Example, by_domain, name_key
 from rads_jax.data.pipelines import Rows, scoring_batches
-from rads_jax.models.chunks import on_cpu
 from rads_jax.models.classifier import Classifier
 from rads_jax.runtime import devices, hosts
+from rads_jax.runtime.parallel import over_images, plain_batch_size
 from rads_jax.runtime.progress import Progress, silent
 
 Score = dict[str, Any]
-
-_CPU_IMAGES, _ACCELERATOR_IMAGES = 16, 64  # On each device, without any views.
 
 
 def count_right(
@@ -25,7 +23,7 @@ def count_right(
 ) -> int:
     """How many of `examples`, all of known classes, `model` gets right. Every process calls it."""
     mesh = hosts.mesh()
-    size = mesh.size * (_CPU_IMAGES if on_cpu() else _ACCELERATOR_IMAGES)
+    size = jax.process_count() * plain_batch_size()
     model, right = hosts.spread((model, metrics.Average.empty()), devices.sharding(mesh))
     batches = scoring_batches(examples, model.class_names, size, model.preprocessing)
     for index, rows in enumerate(batches):
@@ -62,10 +60,7 @@ def _score(right: int, images: int, left_out: int) -> Score:
 
 @jax.jit(static_argnames="mesh")
 def _tally(model: Classifier, rows: Rows, right: metrics.Average, mesh: Mesh) -> metrics.Metric:
-    split = PartitionSpec("images")
-    logits = jax.shard_map(model, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)(
-        rows["images"]
-    )
+    logits = over_images(Classifier.__call__, model, rows["images"], mesh)
     hits = (logits.argmax(-1) == rows["labels"]) & jnp.isfinite(logits).all(-1)
     batch = metrics.Average.from_model_output(hits.astype(jnp.float32), jnp.asarray(rows["mask"]))
     return right.merge(batch)

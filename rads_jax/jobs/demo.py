@@ -17,6 +17,7 @@ from rads_jax.report.tables import write_csv
 from rads_jax.report.vote_sheet import SheetRow, save_vote_sheet
 from rads_jax.runtime.files import PathLike, claim
 from rads_jax.runtime.progress import Progress, silent
+from rads_jax.runtime.style_files import load_bank, load_stylizer
 from rads_jax.style.views import stylize
 
 
@@ -26,11 +27,12 @@ def demo(out: PathLike = "demo", *, progress: Progress = silent) -> tuple[Path, 
     with claim(folder, {"job": "demo"}):
         paths = _save_pictures(folder / "images")
         progress("Images", 0, len(paths))
-        gate = Gate()
+        stylizer, bank = load_stylizer(precision="auto"), load_bank()
+        gate = Gate(styles=bank, stylizer=stylizer)
         predictions, rows = [], []
         for path, row in zip(paths, gate.predict(paths), strict=True):
             image = load_image(path, gate.preprocessing)
-            (views,) = stylize(gate.stylizer, image[None], gate.bank[list(row.styles)])
+            (views,) = stylize(stylizer, image[None], bank[list(row.styles)])
             agreeing = row.votes.get(str(row.label), 0)
             verdict = f"{row.label}\n{agreeing} of {gate.num_styles} votes\nscore {row.score:.3f}"
             rows.append(

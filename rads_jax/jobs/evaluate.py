@@ -16,6 +16,7 @@ from rads_jax.jobs.table_runs import JOURNAL, fill_journal, gate_record
 from rads_jax.jobs.variants import WIKIART_STYLIZER, Variant, load_variant, parse_variant
 from rads_jax.models.classifier import Classifier
 from rads_jax.report.measures import Measures, measure_rows
+from rads_jax.report.open_set_measures import measure_open_set
 from rads_jax.runtime.files import (
     RUN_FORMAT_VERSION,
     PathLike,
@@ -24,7 +25,6 @@ from rads_jax.runtime.files import (
     read_journal,
     write_json,
 )
-from rads_jax.runtime.parallel import default_batch_size
 from rads_jax.runtime.progress import Progress, silent
 
 VOTES_FILE, METRICS_FILE = "votes.jsonl", "metrics.json"
@@ -85,7 +85,7 @@ def evaluate(
     own_bank = getattr(gate.model, "bank", None)
     found = find_test_images(
         labelled, gate.class_names, own_bank.domain_names if own_bank else (),
-        domains=domains, benchmark=benchmark, layout=layout,
+        domains=domains, benchmark=benchmark, layout=layout, open_set=gate.open_set,
     )  # fmt: skip
     shift = load_variant(
         variant, gate.preprocessing.size, gate.seed, paintings=paintings, frost=frost,
@@ -101,12 +101,15 @@ def evaluate(
             with journal.open("rb+") as written:
                 os.fsync(written.fileno())
             journal.replace(votes)
-        measures = measure_rows(read_journal(votes), gate.score, gate.threshold)
+        rule = gate.score, gate.threshold
+        measures = measure_rows(read_journal(votes), *rule)
         if not measures["images"]:
             raise RadsError(f"No image could be judged. Each row of {votes} gives the reason.")
+        if gate.open_set:
+            measures |= measure_open_set(read_journal(votes), gate.class_names, *rule)
         # The votes do not depend on the rule, so another rule costs no inference.
         settings |= {"score": gate.score, "threshold": gate.threshold}
-        notes = [*found.notes, *shift.notes(gate.stylizer.name)]
+        notes = [*found.notes, *shift.notes(gate.stylizer.name if gate.stylizer else "")]
         metrics = {"format_version": RUN_FORMAT_VERSION, "settings": settings, "notes": notes}
         write_json(folder / METRICS_FILE, metrics | measures)
     return metrics | measures
@@ -131,7 +134,7 @@ def _identity(cases: Sequence[Case]) -> dict[str, Any]:
 def _rows(
     gate: Gate, shift: Variant, cases: Sequence[Case], start: int
 ) -> Iterator[dict[str, Any]]:
-    size = gate.batch_size or default_batch_size(len(cases))
+    size = gate.batch_size_for(len(cases))
     for name, change in shift.changes.items():
         examples = [example for example, its in cases[start:] if its == name]
         rows = gate.judge([example.file for example in examples], size, change)

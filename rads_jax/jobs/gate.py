@@ -25,17 +25,21 @@ from rads_jax.runtime.parallel import (
     batch_mesh,
     check_batch_size,
     default_batch_size,
+    over_images,
     parallel,
+    plain_batch_size,
     replicate,
 )
 from rads_jax.runtime.progress import Progress, silent
 from rads_jax.runtime.style_files import load_stylizer
 from rads_jax.smoothing.decisions import decide_by
 from rads_jax.smoothing.scores import SCORES, answer, check_score
-from rads_jax.smoothing.votes import Model, as_pytree, smooth
+from rads_jax.smoothing.votes import Model, as_pytree, plain_votes, smooth
 from rads_jax.style.bank import StyleBank
 from rads_jax.style.stylizer import Stylizer
 from rads_jax.style.views import check_share
+
+_PLAIN_SCORE = "confidence"
 
 
 class Gate:
@@ -45,9 +49,11 @@ class Gate:
         model: A name or file as for `load_model`, a loaded model, or a JAX function from float
             images in [0, 1] to logits.
         styles: A bank, a bank file, or images like those that the model was trained on. By
-            default, the model's own bank, or the shipped photographs for ImageNet models.
-        stylizer: A name or file as for `load_stylizer`, or a loaded stylizer.
-        num_styles: Votes for each image.
+            default, the model's own bank, or the shipped photographs for ImageNet models. An
+            open-set model with none is run plainly, and by default never abstains.
+        stylizer: A name or file as for `load_stylizer`, or a loaded stylizer. By default, the
+            model's own or else the shipped one.
+        num_styles: Votes for each image. With 0, an open-set model is run plainly.
         score: One of `SCORES`, which picks the class and says how sure it is.
         threshold: The least score to accept. The default is not calibrated.
         min_agreement: In place of those two, Algorithm 1: the share of the votes to accept.
@@ -66,7 +72,7 @@ class Gate:
         model: Model | PathLike = shipped.DEFAULT_MODEL,
         styles: StyleBank | PathLike | None = None,
         *,
-        stylizer: Stylizer | PathLike = shipped.DEFAULT_STYLIZER,
+        stylizer: Stylizer | PathLike | None = None,
         num_styles: int = 10,
         score: str | None = None,
         threshold: float | None = None,
@@ -88,9 +94,24 @@ class Gate:
 
         if isinstance(model, str | os.PathLike):
             model = load_model(model, precision=precision)
+        if isinstance(model, Classifier):
+            model.check_head()
         self.model = as_pytree(model)
         self.class_names = _class_names(model, class_names)
         self.preprocessing = preprocessing or getattr(model, "preprocessing", Preprocessing())
+        self.open_set = isinstance(model, Classifier) and model.open_set
+        self.stylizer: Stylizer | None = None
+        self.bank: StyleBank | None = None
+        if self.open_set and styles is None and not (num_styles and getattr(model, "bank", None)):
+            if min_agreement is not None or score not in (None, _PLAIN_SCORE):
+                raise UsageError(
+                    f"The score {self.score} needs restyled views, and there are no styles. Give "
+                    "your own images as styles (--styles)."
+                )
+            self.num_styles, self.score, self.threshold = 0, _PLAIN_SCORE, threshold or 0.0
+            return
+
+        stylizer = stylizer or getattr(model, "stylizer", None) or shipped.DEFAULT_STYLIZER
         if not isinstance(stylizer, Stylizer):
             stylizer = load_stylizer(stylizer, precision=precision)
         self.stylizer = stylizer
@@ -104,7 +125,12 @@ class Gate:
         if isinstance(paths, str | os.PathLike):
             paths = find_images(paths).paths
         files = [Path(path) for path in paths]
-        yield from self.judge(files, self.batch_size or default_batch_size(len(files)))
+        yield from self.judge(files, self.batch_size_for(len(files)))
+
+    def batch_size_for(self, count: int) -> int:
+        """How many of `count` images go into each call."""
+        restyled = self.num_styles or count == 1
+        return self.batch_size or (default_batch_size(count) if restyled else plain_batch_size())
 
     def judge(
         self,
@@ -117,11 +143,14 @@ class Gate:
         model, stylizer, bank = replicate((self.model, self.stylizer, self.bank), mesh)
 
         def on_device(images: Images, mesh: Mesh | None = None) -> Judged:
-            votes = smooth(
-                model, stylizer, bank, images, self._key, self.num_styles,
-                style_strength=self.style_strength, mesh=mesh,
-            )  # fmt: skip
-            answers = {name: answer(votes, name) for name in SCORES}
+            if bank is None:
+                votes = over_images(plain_votes, model, images, mesh)
+            else:
+                votes = smooth(
+                    model, stylizer, bank, images, self._key, self.num_styles,
+                    style_strength=self.style_strength, mesh=mesh,
+                )  # fmt: skip
+            answers = {x: answer(votes, x) for x in (SCORES if bank else [_PLAIN_SCORE])}
             return votes, decide_by(votes, self.score, self.threshold), answers
 
         spread = parallel(on_device, batch_size)

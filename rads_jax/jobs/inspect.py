@@ -4,16 +4,16 @@ from typing import Any
 
 from clu import parameter_overview
 
-from rads_jax.runtime import container, shipped
+from rads_jax.runtime import shipped
 from rads_jax.runtime.container import Container
 from rads_jax.runtime.files import PathLike
-from rads_jax.runtime.model_files import load_model, model_path, pack_model
+from rads_jax.runtime.model_files import load_model, pack_model, read_weights
 
 
 def inspect(source: PathLike, *, arrays: bool = False) -> tuple[dict[str, Any], str]:
     """Verifies a file or name, and gives its header and, if asked, a table of its arrays."""
     path = shipped.resolve(source)
-    stored = container.read_any(path if path.is_file() else model_path(source))
+    _, stored = read_weights(path if path.is_file() else source)
     if not isinstance(stored, Container):
         stored = pack_model(load_model(source))
     header = dict(stored.header)

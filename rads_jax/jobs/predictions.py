@@ -23,9 +23,9 @@ class Prediction:
 
     Attributes:
         path: The file.
-        decision: `accept`, `abstain` or `error`.
+        decision: `accept`, `abstain`, `error`, or from an open-set model `unknown`.
         label: The class with the highest score. Rely on it only where the decision is `accept`.
-        agreement: That class's share of the votes.
+        agreement: That class's share of the votes, if there were any.
         plain_label: The model's answer on the image as it is.
         plain_confidence: The probability of that answer.
         reason: Why the image was not accepted.
@@ -33,7 +33,7 @@ class Prediction:
         styles: The index in the bank of each view's style.
         view_labels: What each of those views voted for.
         score: The score of `label`, which was compared with the threshold.
-        answers: For each of `SCORES`, the `label` and `score` that it would give.
+        answers: For each of `SCORES` that applies, the `label` and `score` that it would give.
         blank: Whether the picture is blank, and so never accepted.
         plain_probabilities: On the image as it is, for the ten likeliest classes.
         mean_probabilities: Averaged over the views, for the same classes.
@@ -72,7 +72,10 @@ def describe(path: ImageFile, judged: Judged, class_names: Sequence[str], score:
     elif outcome is Outcome.ABSTAIN and score == "agreement":
         reason = f"only {agreeing} of {total} votes agree"
     elif outcome is Outcome.ABSTAIN:
-        reason = f"the {score} score is below the threshold; {agreeing} of {total} votes agree"
+        reason = f"the {score} score is below the threshold"
+        reason += f"; {agreeing} of {total} votes agree" if total else ""
+    elif outcome is Outcome.UNKNOWN:
+        reason = "it is of no class that the model knows"
     ranked = sorted(
         np.flatnonzero(counts).tolist(), key=lambda c: (-counts[c], c != answers["agreement"].label)
     )
@@ -82,7 +85,7 @@ def describe(path: ImageFile, judged: Judged, class_names: Sequence[str], score:
         path=str(path),
         decision=str(outcome),
         label=names[int(decision.label)],
-        agreement=agreeing / total,
+        agreement=agreeing / total if total else None,
         plain_label=names[int(votes.plain_label)],
         plain_confidence=float(votes.plain_confidence),
         reason=reason,
@@ -93,6 +96,7 @@ def describe(path: ImageFile, judged: Judged, class_names: Sequence[str], score:
         answers={
             name: {"label": names[int(answers[name].label)], "score": float(answers[name].score)}
             for name in SCORES
+            if name in answers
         },
         blank=bool(votes.blank),
         plain_probabilities={names[c]: float(plain[c]) for c in likeliest},

@@ -2,26 +2,33 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from rads_jax.report import typesetting
-from rads_jax.report.results import REPORT, Runs, method_title, read_runs
-from rads_jax.report.study_figures import Chart, save_chart, study_charts
+from rads_jax.report.charts import Chart, save_chart
+from rads_jax.report.open_set_study import open_set_charts, open_set_tables
+from rads_jax.report.results import REPORT, Runs, is_open_set, method_title, read_runs
+from rads_jax.report.study_figures import study_charts
 from rads_jax.report.study_tables import Table, run_records, study_tables
 from rads_jax.report.tables import write_csv
 from rads_jax.runtime.files import PathLike, claim, write_text
 
 PAGE = "report.md"
 
-_INTRODUCTION = f"""# Results
-
-{typesetting.LEGEND}
+_SMOOTHING = """\
 An area is under accuracy on the answered images, against the share abstained on. `agreement` is
 Algorithm 1, which the paper calls TT-NSS. The paper (Mehra et al., WACV 2024) does not say how it
 integrates, so comparisons with its values are approximate. As there, a table's area under
 corruptions is the mean of each corruption's own. Curves and decisions pool them."""
-_OWN_FILES = re.compile(r"(table\d|areas|decisions|runs)\.(csv|tex)|(figure\d+|scores)\.png")
+_OPEN_SET = """\
+OS\\* is the mean accuracy of the known classes, UNK the share of the unknown images that is called
+so, OS the mean over those classes and unknown, and HOS the harmonic mean of OS\\* and UNK. A model
+is scored on the images that it was adapted to, as in Kundu et al. (CVPR 2020)."""
+_OWN_FILES = re.compile(
+    r"(table\d|areas|decisions|runs|open_set)\.(csv|tex)|(figure\d+|scores|open_set_\w+)\.png"
+)
 
 
 def write_report(workdir: PathLike, out: PathLike | None = None) -> Path:
@@ -32,13 +39,16 @@ def write_report(workdir: PathLike, out: PathLike | None = None) -> Path:
         out: A new or empty folder, or an earlier report's. By default, `workdir/report`.
     """
     runs = read_runs(Path(workdir))
-    tables, charts = study_tables(runs), study_charts(runs)
+    adapted = {key: results for key, results in runs.items() if is_open_set(results[0])}
+    smoothed = {key: results for key, results in runs.items() if key not in adapted}
+    tables = [*(study_tables(smoothed) if smoothed else ()), *open_set_tables(adapted)]
+    charts, records = [*study_charts(smoothed), *open_set_charts(adapted)], run_records(smoothed)
     folder = Path(workdir, REPORT) if out is None else Path(out)
     with claim(folder, {"job": "report"}):
         for path in folder.iterdir():
             if _OWN_FILES.fullmatch(path.name):  # Its results may be gone.
                 path.unlink()
-        if records := run_records(runs):
+        if records:
             write_csv(folder / "runs.csv", list(records[0]), records)
         for name, group in itertools.groupby(tables, lambda table: table.name):
             parts = list(group)
@@ -48,11 +58,16 @@ def write_report(workdir: PathLike, out: PathLike | None = None) -> Path:
             write_text(folder / f"{name}.tex", "\n\n".join(map(typesetting.as_latex, parts)))
         for chart in charts:
             save_chart(chart, folder / f"{chart.name}.png")
-        write_text(folder / PAGE, _page(runs, tables, charts))
+        write_text(folder / PAGE, _page(runs, tables, charts, records))
     return folder / PAGE
 
 
-def _page(runs: Runs, tables: Sequence[Table], charts: Sequence[Chart]) -> str:
+def _page(
+    runs: Runs,
+    tables: Sequence[Table],
+    charts: Sequence[Chart],
+    records: Sequence[Mapping[str, Any]],
+) -> str:
     faults, notes = [], dict[str, dict[str, None]]()
     for (task, method), results in runs.items():
         for result in results:
@@ -67,10 +82,11 @@ def _page(runs: Runs, tables: Sequence[Table], charts: Sequence[Chart]) -> str:
                 for note in (*test["metrics"]["notes"], *own):
                     notes.setdefault(note, {})[name] = None
     remarks = [f"{note} ({', '.join(tests)})" for note, tests in notes.items()]
-    records = run_records(runs)
+    kinds = sorted({is_open_set(results[0]) for results in runs.values()})
     rows = [*records[:1], *(record.values() for record in records)]
     return "\n\n".join([
-        _INTRODUCTION,
+        f"# Results\n\n{typesetting.LEGEND}",
+        *(_OPEN_SET if open_set else _SMOOTHING for open_set in kinds),
         *_list("Cells that are not done", faults),
         *_list("Notes", remarks),
         *map(typesetting.as_markdown, tables),

@@ -1,17 +1,15 @@
 """`rads sweep`: trains and tests every cell of a grid, and keeps a small result file for each."""
 
 import fnmatch
-import hashlib
 import logging
 from pathlib import Path
+from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
 from rads_jax.errors import RadsError, UsageError
 from rads_jax.jobs.cells import Cell, check_data, list_cells
-from rads_jax.jobs.evaluate import evaluate
-from rads_jax.jobs.train import train
 from rads_jax.jobs.workdirs import environment
 from rads_jax.report.results import (
     REPORT,
@@ -105,7 +103,7 @@ def _status(cell: Cell, folder: Path) -> str:
 
 def _run(cell: Cell, config: ConfigDict, folder: Path, progress: Progress) -> None:
     """Each test is listed as `missing` until it is done, so a killed cell stays visible too."""
-    path, work, data = _path(cell, folder), folder / "cells" / cell.name, cell.train.data
+    path, work = _path(cell, folder), folder / "cells" / cell.name
     before = _so_far(cell, folder)
     tests, missing = before["tests"], before["missing"]
     result: Result = {
@@ -121,21 +119,17 @@ def _run(cell: Cell, config: ConfigDict, folder: Path, progress: Progress) -> No
 
     mark_the_rest(UNFINISHED)
     try:
-        model = _train(cell, work / "train", result, progress)
+        _log.info("%s: training", cell.name)
+        training, run_test = cell.kind.start(cell, config, work, progress)
+        _record_training(cell, training, result)
     except Exception as error:  # A user's method can raise anything, and the other cells go on.
         mark_the_rest(_failure(error))
         return
     mark_the_rest(UNFINISHED)
-    shared = {"stylizer": cell.train.stylizer, "precision": cell.train.precision}
     for name in [name for name in cell.tests if name not in tests]:
         _log.info("%s: testing on %s", cell.name, name)
         try:
-            metrics = evaluate(
-                data.root, work / "tests" / name, model, **shared | dict(cell.tests[name]),
-                benchmark=data.benchmark, layout=data.layout, seed=cell.seed,
-                paintings=config.paintings or None, frost=config.frost or None, progress=progress,
-            )  # fmt: skip
-            tests[name] = {"options": cell.tests[name], "metrics": metrics}
+            tests[name] = {"options": cell.tests[name], "metrics": run_test(name)}
             del missing[name]
         except Exception as error:
             missing[name] = _failure(error)
@@ -143,22 +137,16 @@ def _run(cell: Cell, config: ConfigDict, folder: Path, progress: Progress) -> No
     jax.clear_caches()  # Compiled programs would otherwise pile up, cell after cell.
 
 
-def _train(cell: Cell, workdir: Path, result: Result, progress: Progress) -> Path:
-    """Trains or resumes, and leaves in `result` only the tests of that very model."""
-    _log.info("%s: training", cell.name)
-    trained = train(cell.train, workdir, progress=progress)
-    with trained.model.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    if result["training"].get("sha256") != digest:
+def _record_training(cell: Cell, training: dict[str, Any], result: Result) -> None:
+    """Leaves in `result` only the tests of that very model."""
+    if result["training"].get("sha256") != training["sha256"]:
         if others := result["tests"].keys() - cell.tests.keys():
             raise RadsError(
                 f"The test {min(others)} is of a model that is gone, and training again gave "
                 "other weights. Put the cell's folder back, or choose another workdir."
             )
         result["tests"].clear()
-    kept = {key: trained.results[key] for key in ("step", "validation", "notes")}
-    result["training"] = kept | {"sha256": digest}
-    return trained.model
+    result["training"] = training
 
 
 def _failure(error: Exception) -> str:

@@ -60,8 +60,10 @@ def gate_record(gate: Gate) -> dict[str, Any]:
     named = dataclasses.replace(
         gate.model, class_names=gate.class_names, preprocessing=gate.preprocessing
     )
-    checksum = pack_model(named).checksum()
-    return {"model": {"origin": gate.model.origin, "checksum": checksum}} | restyling_record(
+    record = {"model": {"origin": gate.model.origin, "checksum": pack_model(named).checksum()}}
+    if gate.stylizer is None or gate.bank is None:
+        return record | {"num_styles": 0, "seed": gate.seed, "precision": named.network.precision}
+    return record | restyling_record(
         gate.stylizer, gate.bank, gate.num_styles, gate.style_strength, gate.seed
     )
 

@@ -19,6 +19,8 @@ def train(config: ConfigDict, workdir: PathLike, *, progress: Progress = silent)
     """Trains or resumes in `workdir`. Under `jax.distributed`, every process calls it."""
     if config.get("job") == "sweep":
         raise UsageError("This config is a sweep's. Run it with `rads sweep`.")
+    if config.get("job") == "vendor":
+        raise UsageError("This config is an open-set recipe. Run it with `rads vendor`.")
     if config.get("job") not in _JOBS:
         raise UsageError(
             f"config.job must be one of {', '.join(_JOBS)}, not {config.get('job')!r}."

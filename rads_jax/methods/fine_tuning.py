@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 from rads_jax.methods.base import Batch, Method, checked
 from rads_jax.methods.learner import Learner
 from rads_jax.models.classifier import Classifier
-from rads_jax.models.resnet import EARLY_PARTS, STAGE_PARTS
+from rads_jax.models.network import EARLY_PARTS, STAGE_PARTS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +38,7 @@ class FineTuning:
             "method": self.method.init(params, key),
         }
         rest = dataclasses.replace(model, variables={"params": unflatten_dict(fixed)})
-        return learnt, model.variables["batch_stats"], rest
+        return learnt, model.variables.get("batch_stats", {}), rest
 
     def join(self, learnt: Any, stats: Any, rest: Classifier) -> Classifier:
         """The whole model again, from what `split` gave."""
@@ -65,13 +65,11 @@ class FineTuning:
 
 def with_new_head(model: Classifier, class_names: tuple[str, ...]) -> Classifier:
     """`model` for other classes. The head starts at zero, so no noise reaches its features."""
-    params, count = model.variables["params"], len(class_names)
-    features = len(params["head"]["kernel"])
-    head = {"kernel": jnp.zeros((features, count)), "bias": jnp.zeros(count)}
+    backbone, count = model.backbone(), len(class_names)
+    head = {"kernel": jnp.zeros((backbone.feature_count, count)), "bias": jnp.zeros(count)}
     return dataclasses.replace(
-        model,
-        variables=model.variables | {"params": params | {"head": head}},
-        network=model.network.clone(num_classes=count),
+        backbone.with_head({"params": head}),
+        network=backbone.network.clone(num_classes=count),
         class_names=class_names,
-        bank=None,
+        origin=model.origin,
     )

@@ -70,5 +70,5 @@ class Learner:
                 variables, index, x, train, method="stage", mutable=["batch_stats"]
             )
             if train:
-                self.stats = moved["batch_stats"]
+                self.stats = moved.get("batch_stats", {})
         return x

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, Literal
 
 import jax
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
@@ -12,7 +13,7 @@ from rads_jax.models.chunks import cached_rows, map_chunks
 from rads_jax.models.convolution import Maps
 from rads_jax.models.inputs import Images, as_floats, check_images
 from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD, standardize
-from rads_jax.models.resnet import ResNet
+from rads_jax.models.network import Network
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,18 +59,76 @@ class Classifier:
         preprocessing: How pictures are resized and normalised for this model.
         origin: Where the weights came from.
         bank: The `StyleBank` of its training images, if it carries one.
+        stylizer: The `Stylizer` for that bank, if it carries one.
     """
 
     variables: Any = struct.field(repr=False)
-    network: ResNet = struct.field(pytree_node=False, repr=False)
+    network: Network = struct.field(pytree_node=False, repr=False)
     class_names: tuple[str, ...] = struct.field(pytree_node=False, repr=False)
     preprocessing: Preprocessing = struct.field(pytree_node=False, default=Preprocessing())
     origin: str = struct.field(pytree_node=False, default="")
     bank: Any = struct.field(default=None, repr=False)
+    stylizer: Any = struct.field(default=None, repr=False)
 
     def __call__(self, images: Images) -> Float[Array, "batch classes"]:
-        check_images(images)
+        self.check_head()
+        check_images(images, self.network.min_size)
         return self._logits(images)
+
+    def check_head(self) -> None:
+        """Raises `UsageError` for a backbone alone."""
+        if not self.network.num_classes:
+            raise UsageError(
+                f"{self.origin or 'The model'} is a backbone, with no classes. Give it to "
+                "`rads train` as --config.model, or to `rads vendor` as --model."
+            )
+
+    @property
+    def open_set(self) -> bool:
+        """Whether its last class is `unknown`."""
+        return bool(self.network.negatives)
+
+    @property
+    def feature_count(self) -> int:
+        """The length of what `features` gives for an image."""
+        side = self.preprocessing.size
+        return jax.eval_shape(self.features, np.zeros((1, side, side, 3), np.uint8)).shape[-1]
+
+    @property
+    def head(self) -> Any:
+        """The Flax module from features to logits."""
+        return self.network.make_head()
+
+    @property
+    def head_variables(self) -> dict[str, Any]:
+        """The variables of `head`."""
+        return {name: parts["head"] for name, parts in self.variables.items() if "head" in parts}
+
+    def with_head(self, variables: dict[str, Any]) -> "Classifier":
+        """A copy with other `head_variables`."""
+        whole = {
+            name: self.variables.get(name, {}) | {"head": part}
+            for name, part in variables.items()
+            if part
+        }
+        return dataclasses.replace(self, variables=self.variables | whole)
+
+    def backbone(self) -> "Classifier":
+        """Only what `features` needs. It is the same for all models that differ in the head."""
+        variables = {
+            name: {key: part for key, part in self.variables.get(name, {}).items() if key != "head"}
+            for name in ("params", "batch_stats")
+        }
+        network = self.network.clone(num_classes=0, negatives=0, head_widths=())
+        return Classifier(
+            {k: x for k, x in variables.items() if x}, network, (), self.preprocessing
+        )
+
+    @jax.jit
+    def features(self, images: Images) -> Float[Array, "batch features"]:
+        """What the head is given: one pooled vector for each image."""
+        check_images(images, self.network.min_size)
+        return self.network.bind(self.variables).pool(self.late_features(images)[-1])
 
     def late_features(self, images: Images) -> tuple[Maps, ...]:
         """The outputs of the network's last two stages."""

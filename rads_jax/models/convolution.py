@@ -77,8 +77,8 @@ def convolve(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Prec
     )
 
 
-def _exactness(precision: Precision) -> jax.lax.Precision:
-    # Accelerators round float32 operands unless told not to.
+def exactness(precision: Precision) -> jax.lax.Precision:
+    """Accelerators round float32 operands unless told not to."""
     return jax.lax.Precision.HIGHEST if precision == "float32" else jax.lax.Precision.DEFAULT
 
 
@@ -89,7 +89,7 @@ def _native(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Preci
         window_strides=(stride, stride),
         padding=[(padding, padding)] * 2,
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        precision=_exactness(precision),
+        precision=exactness(precision),
     ).astype(jnp.float32)
 
 

@@ -2,8 +2,9 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jaxtyping import Array
 
-from rads_jax.models.convolution import Maps, Precision, convolve
+from rads_jax.models.convolution import Maps, Precision, convolve, matmul
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -33,6 +34,20 @@ class Conv(nn.Module):
             bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
             x += bias[None, None, None]
         return x
+
+
+class Dense(nn.Module):
+    """`nn.Dense`, with its product in our precision."""
+
+    features: int
+    precision: Precision = "float32"
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        shape = (x.shape[-1], self.features)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape, jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
+        return matmul(x, kernel, self.precision) + jnp.expand_dims(bias, range(x.ndim - 1))
 
 
 def relu(x: Maps) -> Maps:

@@ -2,16 +2,13 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float
 
 from rads_jax.models.convolution import Maps, Precision
 from rads_jax.models.layers import Conv, relu
+from rads_jax.models.network import Network
 
 # Blocks in each stage, and whether they are bottlenecks.
 LAYOUTS = {"resnet18": ((2, 2, 2, 2), False), "resnet50": ((3, 4, 6, 3), True)}
-# The top-level names of each stage's variables. The stem counts as part of the first.
-STAGE_PARTS = (("stem", "stages_0"), ("stages_1",), ("stages_2",), ("stages_3",))
-EARLY_PARTS = (*STAGE_PARTS[0], *STAGE_PARTS[1])
 
 
 class ConvNorm(nn.Module):
@@ -72,43 +69,22 @@ class Stage(nn.Module):
         return x
 
 
-class ResNet(nn.Module):
-    """Maps standardized images to logits, in one call or part by part."""
-
-    architecture: str = "resnet50"
-    num_classes: int = 1000
-    width: int = 64
-    precision: Precision = "float32"
+class ResNet(Network):
+    """A stem, and four stages of residual blocks."""
 
     def setup(self) -> None:
+        super().setup()
         depths, bottleneck = LAYOUTS[self.architecture]
         self.stem = ConvNorm(self.width, 7, 2, self.precision)
         self.stages = [
             Stage(depth, self.width * 2**i, 2 if i else 1, bottleneck, self.precision)
             for i, depth in enumerate(depths)
         ]
-        self.head = nn.Dense(self.num_classes, precision="highest")
 
     def stage(self, index: int, x: Maps, train: bool = False) -> Maps:
-        """One of the four stages. The first takes images, through the stem."""
         if index == 0:
             x = _overlapping_pool(relu(self.stem(x, train)))
         return self.stages[index](x, train)
-
-    def early(self, x: Maps, train: bool = False) -> tuple[Maps, ...]:
-        """From images, the outputs of the first two stages."""
-        return tuple(x := self.stage(index, x, train) for index in (0, 1))
-
-    def late(self, x: Maps, train: bool = False) -> tuple[Maps, ...]:
-        """From the second stage's output, those of the last two."""
-        return tuple(x := self.stage(index, x, train) for index in (2, 3))
-
-    def classify(self, x: Maps) -> Float[Array, "batch classes"]:
-        """From the last stage's output, the logits."""
-        return self.head(x.mean((1, 2)))
-
-    def __call__(self, x: Maps, train: bool = False) -> Float[Array, "batch classes"]:
-        return self.classify(self.late(self.early(x, train)[-1], train)[-1])
 
 
 def _overlapping_pool(x: Maps) -> Maps:

@@ -1,9 +1,10 @@
-"""VGG encoders (Simonyan and Zisserman 2015), cut off after the first layer of a block."""
+"""VGG (Simonyan and Zisserman 2015), as a style encoder and as a backbone."""
 
 import flax.linen as nn
 
 from rads_jax.models.convolution import Maps, Precision
 from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD, Conv, halve, relu, standardize
+from rads_jax.models.network import Network
 
 BLOCK_DEPTHS = {"vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
 _BLOCK_WIDTHS = (1, 2, 4, 8, 8)
@@ -49,3 +50,34 @@ class VGG(nn.Module):
                 if name == names[0]:
                     outputs.append(x)
         return tuple(outputs)
+
+
+class Block(nn.Module):
+    """The convolutions at one resolution, and the pooling after them."""
+
+    depth: int
+    features: int
+    precision: Precision
+
+    @nn.compact
+    def __call__(self, x: Maps) -> Maps:
+        for i in range(self.depth):
+            x = relu(Conv(self.features, precision=self.precision, name=f"conv{i}")(x))
+        return halve(x)
+
+
+class VGGBackbone(Network):
+    """All five blocks, without the fully connected layers that make up nine tenths of a VGG."""
+
+    architecture: str = "vgg16"
+
+    min_size = 32
+
+    def setup(self) -> None:
+        super().setup()
+        sizes = zip(BLOCK_DEPTHS[self.architecture], _BLOCK_WIDTHS, strict=True)
+        self.stem, *stages = (Block(d, self.width * w, self.precision) for d, w in sizes)
+        self.stages = stages
+
+    def stage(self, index: int, x: Maps, train: bool = False) -> Maps:
+        return self.stages[index](x if index else self.stem(x))

@@ -90,8 +90,8 @@ def _areas(parts: Sequence[Mapping[str, _Ranking]]) -> Measures:
     """Each score's accuracy and area, as the mean over `parts`."""
     return {
         "images": sum(len(part[BASELINE].scores) for part in parts),
-        "accuracy": {x: _plain(np.mean([p[x].correct.mean() for p in parts])) for x in parts[0]},
-        "auc": {x: _plain(np.mean([p[x].curve().area for p in parts])) for x in parts[0]},
+        "accuracy": {x: rounded(np.mean([p[x].correct.mean() for p in parts])) for x in parts[0]},
+        "auc": {x: rounded(np.mean([p[x].curve().area for p in parts])) for x in parts[0]},
     }
 
 
@@ -106,23 +106,29 @@ def _with_intervals(parts: Sequence[Mapping[str, _Ranking]]) -> Measures:
 def _measures(rows: Sequence[Row], score: str, threshold: float) -> Measures:
     rankings = _rankings(rows)
     curves = {name: ranking.curve() for name, ranking in rankings.items()}
-    votes, blank = rankings["agreement"], np.array([row["blank"] for row in rows])
+    blank = np.array([row["blank"] for row in rows])
     accepted = reaches(score, rankings[score].scores, threshold) & ~blank
-    unanimous = reaches("agreement", votes.scores, 1)
     last = np.ceil((len(rows) * (1 - _ABSTAINED)).round(6)).astype(int) - 1
 
     def points(name: str) -> Measures:
-        return {x: _plain(np.asarray(getattr(curve, name))[last]) for x, curve in curves.items()}
+        return {x: rounded(np.asarray(getattr(curve, name))[last]) for x, curve in curves.items()}
 
     return _with_intervals([rankings]) | {
-        "augrc": {name: _plain(curve.augrc) for name, curve in curves.items()},
-        "unanimous": {"share": _mean(unanimous), "error": _mean(~votes.correct[unanimous])},
+        "augrc": {name: rounded(curve.augrc) for name, curve in curves.items()},
+        "unanimous": _unanimous(rankings.get("agreement")),
         "decisions": _decisions(rankings[score], accepted, rankings[BASELINE]),
         "curves": {
-            "abstained": _plain(1 - (last + 1) / len(rows)),
+            "abstained": rounded(1 - (last + 1) / len(rows)),
             **{name: points(name) for name in ("accuracy", "abstained_accuracy")},
         },
     }
+
+
+def _unanimous(votes: _Ranking | None) -> Measures:
+    if votes is None:
+        return {"share": None, "error": None}
+    unanimous = reaches("agreement", votes.scores, 1)
+    return {"share": share(unanimous), "error": share(~votes.correct[unanimous])}
 
 
 def _decisions(gate: _Ranking, accepted: np.ndarray, baseline: _Ranking) -> Measures:
@@ -132,10 +138,10 @@ def _decisions(gate: _Ranking, accepted: np.ndarray, baseline: _Ranking) -> Meas
     gains = in_order.resample(count)[1] - baseline.resample(count)[1]
     by_confidence = np.asarray(baseline.curve().accuracy)[count - 1]
     return {
-        "coverage": _mean(accepted),
-        "accuracy": _mean(gate.correct[accepted]),
-        "abstained_accuracy": _mean(gate.correct[~accepted]),
-        "confidence_accuracy": _plain(by_confidence) if count else None,
+        "coverage": share(accepted),
+        "accuracy": share(gate.correct[accepted]),
+        "abstained_accuracy": share(gate.correct[~accepted]),
+        "confidence_accuracy": rounded(by_confidence) if count else None,
         "gain_interval": _interval(gains) if count else None,
     }
 
@@ -143,23 +149,24 @@ def _decisions(gate: _Ranking, accepted: np.ndarray, baseline: _Ranking) -> Meas
 def _by_num_styles(rows: Sequence[Row]) -> Measures:
     """A smaller draw of styles is a prefix of a larger one. A tie goes to the earlier vote."""
     areas, total = {}, len(rows[0]["view_labels"])
-    for count in (*(n for n in _FEWER_STYLES if n < total), total):
+    for count in sorted({n for n in (*_FEWER_STYLES, total) if 0 < n <= total}):
         tops = (collections.Counter(row["view_labels"][:count]).most_common(1)[0] for row in rows)
         answers = [{"label": label, "score": votes} for label, votes in tops]
-        areas[str(count)] = _plain(_Ranking.of(rows, answers).curve().area)
+        areas[str(count)] = rounded(_Ranking.of(rows, answers).curve().area)
     return areas
 
 
 def _interval(values: np.ndarray) -> list[float]:
-    return _plain(np.quantile(values, INTERVAL))
+    return rounded(np.quantile(values, INTERVAL))
 
 
-def _mean(flags: np.ndarray) -> float | None:
-    return _plain(flags.mean()) if len(flags) else None
+def share(flags: np.ndarray) -> float | None:
+    """How many of `flags` are set, as JSON. Of none, it is undefined."""
+    return rounded(flags.mean()) if len(flags) else None
 
 
-def _plain(values: Any) -> Any:
+def rounded(values: Any) -> Any:
     """As JSON, to four places, with `None` for what is undefined."""
     if np.ndim(values):
-        return [_plain(value) for value in np.asarray(values)]
+        return [rounded(value) for value in np.asarray(values)]
     return round(float(values), 4) + 0.0 if np.isfinite(values) else None

@@ -56,6 +56,11 @@ def headline(metrics: Mapping[str, Any]) -> Mapping[str, Any]:
     return metrics["corruption_mean"] or metrics
 
 
+def is_open_set(result: Result) -> bool:
+    """Whether a cell is a vendor with its clients, and not a classifier with its evaluations."""
+    return result["recipe"].get("job") == "vendor"
+
+
 def method_title(method: str) -> str:
     """A method's published name."""
     return _METHODS.get(method, method)
@@ -130,6 +135,9 @@ def _resolved(result: Result, other: Result) -> dict[str, Any]:
     resolved = {}
     for name in result["tests"].keys() & other["tests"].keys():
         metrics = result["tests"][name]["metrics"]
+        if is_open_set(result):
+            resolved[name] = {domain: its["images"] for domain, its in metrics["targets"].items()}
+            continue
         settings, variant = metrics["settings"], metrics["settings"]["variant"]
         resolved[name] = {
             "stylizer": settings["stylizer"],

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import copy
 import difflib
 import importlib
 import pkgutil
@@ -34,9 +35,20 @@ def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> Config
         raise UsageError(f"Config {name} has no overlay {overlay!r}. It has: {', '.join(known)}.")
     with users_code(f"get_config() in {name}"):
         config = ConfigDict(names["get_config"](*[overlay] if overlay else [])).lock()
-    for key, value in (overrides or {}).items():
+    return changed(config, overrides or {})
+
+
+def changed(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
+    """A copy of `config` with `overrides`, which are as for `load_config`."""
+    config = copy.deepcopy(config)
+    for key, value in overrides.items():
         _override(config, key, str(value))
     return config
+
+
+def overlays(name: str) -> tuple[str, ...]:
+    """Those of a shipped config."""
+    return _module(name)["OVERLAYS"]
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from rads_jax.errors import RadsError, UsageError
 from rads_jax.runtime.files import atomic
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER_KEY = "rads_jax"
 
 Tensors = dict[str, np.ndarray]
@@ -69,9 +69,9 @@ def checksum(arrays: Mapping[str, Any], header: Any = None) -> str:
     return digest.hexdigest()
 
 
-def write(path: Path, container: Container) -> None:
-    """Saves `container`, whole or not at all."""
-    header = container.header | {"format_version": FORMAT_VERSION}
+def write(path: Path, container: Container, version: int = 1) -> None:
+    """Saves `container`, whole or not at all. `version` is the first that can hold it."""
+    header = container.header | {"format_version": version}
     header["checksum"] = checksum(container.arrays, header)
     metadata = {_HEADER_KEY: json.dumps(header)}
     tensors = _finite(_flatten(container.arrays), f"What was to be saved as {path}")

@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import json
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -47,16 +47,21 @@ CLASSIFIERS = {
         "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
         Preprocessing(crop=0.95, interpolation="bicubic"),
     ),
+    "facebook/dinov2-small": Published(
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+        Preprocessing(crop=0.875, interpolation="bicubic"),
+    ),
 }
 
 
 @dataclasses.dataclass(frozen=True)
 class PublishedEncoder:
-    """A VGG repository's revision, and the checksum of its layers up to relu4_1 and relu5_1."""
+    """A VGG repository's revision, and the checksum of its layers up to each of some depths."""
 
     architecture: str
     revision: str
-    checksums: dict[int, str]
+    checksums: dict[str, str]
 
 
 ENCODERS = {
@@ -64,13 +69,16 @@ ENCODERS = {
         "vgg16",
         "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
         {
-            4: "bc2ee8129618bc59d86f83f1ab873b0a5b7b27543ed5088e67f7ba5cd397a7a1",
-            5: "ffcd14c55544e40e03260c616065991ec1ae57422018197a27853bc7cb2860f7",
+            "relu4_1": "bc2ee8129618bc59d86f83f1ab873b0a5b7b27543ed5088e67f7ba5cd397a7a1",
+            "pool5": "e1d161cfbbacc36a2c2b1c65f56c51baa6f0e93e511eeca3dba22ab922338a55",
+            "relu5_1": "ffcd14c55544e40e03260c616065991ec1ae57422018197a27853bc7cb2860f7",
         },
     ),
     # No copy has been verified, so nothing is pinned and stylizers carry these weights themselves.
     "timm/vgg19.tv_in1k": PublishedEncoder("vgg19", "main", {}),
 }
+# Those whose convolutions `load_model` takes as a backbone.
+BACKBONES = ("timm/vgg16.tv_in1k",)
 
 
 def classifier_file(name: str) -> Path:
@@ -87,11 +95,12 @@ def classifier_file(name: str) -> Path:
     return path
 
 
-def encoder_tensors(name: str, keys: list[str], levels: int) -> Tensors:
-    """Some tensors of a name in `ENCODERS`. They are a fortieth of a file that is not fetched."""
+def encoder_tensors(name: str, layers: Iterable[str], depth: str) -> Tensors:
+    """The `layers` up to `depth` of a name in `ENCODERS`. The rest of its file is not fetched."""
+    keys = [f"{layer}.{leaf}" for layer in layers for leaf in ("weight", "bias")]
     published = ENCODERS[name]
-    expected = published.checksums.get(levels)
-    part = _supplied_path(f"{name}.relu{levels}_1")
+    expected = published.checksums.get(depth)
+    part = _supplied_path(f"{name}.{depth}")
     path = next((p for p in (part, _supplied_path(name)) if p.exists()), None)
     if path:
         stored = container.read_any(path)

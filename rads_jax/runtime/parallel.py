@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
+from jax.sharding import Mesh, PartitionSpec
 
 from rads_jax.errors import UsageError
 from rads_jax.models.chunks import on_cpu, pad_rows
@@ -19,6 +19,8 @@ R = TypeVar("R")
 
 # A CPU gains nothing from a batch, and so never has to work on padding.
 _CPU_IMAGES, _ACCELERATOR_IMAGES = 1, 16
+# Without views to fill it, a batch of images pays on any device.
+_CPU_PLAIN, _ACCELERATOR_PLAIN = 16, 64
 
 
 def parallel(function: Callable[P, R], batch_size: int | None = None) -> Callable[P, R]:
@@ -75,6 +77,18 @@ def default_batch_size(count: int) -> int:
     """How many of `count` images to put in each call."""
     per_device = _CPU_IMAGES if on_cpu() else _ACCELERATOR_IMAGES
     return 1 if count == 1 else per_device * jax.local_device_count()
+
+
+def plain_batch_size() -> int:
+    """How many images to put in each call, on this host, when they are not restyled."""
+    return jax.local_device_count() * (_CPU_PLAIN if on_cpu() else _ACCELERATOR_PLAIN)
+
+
+@jax.jit(static_argnames=("function", "mesh"))
+def over_images(function: Callable[[Any, Any], R], model: Any, images: Any, mesh: Mesh) -> R:
+    """`function(model, images)`, with each device working on its own rows."""
+    split, own = PartitionSpec("images"), functools.partial(function, model)
+    return jax.shard_map(own, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)(images)
 
 
 def batch_mesh(batch_size: int) -> Mesh:

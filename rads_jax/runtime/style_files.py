@@ -33,8 +33,7 @@ def load_encoder(
     name = str(source)
     if name in hub.ENCODERS:
         layers = torch_layouts.vgg_keys(VGG(hub.ENCODERS[name].architecture, levels)).values()
-        keys = [f"{layer}.{leaf}" for layer in layers for leaf in ("weight", "bias")]
-        stored: Container | Tensors = hub.encoder_tensors(name, keys, levels)
+        stored: Container | Tensors = hub.encoder_tensors(name, layers, f"relu{levels}_1")
     else:
         stored, name = container.read_any(Path(source)), Path(source).name
     if isinstance(stored, Container):
@@ -50,7 +49,12 @@ def load_stylizer(
 ) -> Stylizer:
     """Loads the shipped stylizer, or a stylizer file. `precision` is as in `load_model`."""
     path = shipped.resolve(source)
-    header, arrays = container.read(path).section("stylizer", path)
+    return unpack_stylizer(container.read(path), path, precision)
+
+
+def unpack_stylizer(stored: Container, path: Path, precision: PrecisionChoice) -> Stylizer:
+    """The stylizer in a file that has been read from `path`."""
+    header, arrays = stored.section("stylizer", path)
     wanted = header["encoder"]
     if "encoder" in arrays:
         network = container.build(VGG, wanted["network"])
@@ -73,8 +77,8 @@ def save_stylizer(stylizer: Stylizer, path: PathLike, training: Any = None) -> N
     container.write(Path(path), packed | Container({"training": training} if training else {}, {}))
 
 
-def pack_stylizer(stylizer: Stylizer) -> Container:
-    """The `stylizer` section of a file. It holds the encoder too, unless that has a pinned name."""
+def pack_stylizer(stylizer: Stylizer, *, whole: bool = False) -> Container:
+    """The `stylizer` section of a file. Unless `whole`, it lacks an encoder with a pinned name."""
     encoder = stylizer.encoder
     header = {
         "name": stylizer.name,
@@ -87,7 +91,7 @@ def pack_stylizer(stylizer: Stylizer) -> Container:
         },
     }
     arrays = {"decoder": stylizer.variables}
-    if encoder.origin not in hub.ENCODERS or not hub.ENCODERS[encoder.origin].checksums:
+    if whole or encoder.origin not in hub.ENCODERS or not hub.ENCODERS[encoder.origin].checksums:
         arrays["encoder"] = encoder.variables
     return Container({"stylizer": header}, {"stylizer": arrays})
 

@@ -1,6 +1,9 @@
 """Turns PyTorch state dicts into our Flax modules and their variables."""
 
+import itertools
+import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -10,8 +13,10 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from rads_jax.errors import RadsError
 from rads_jax.models.huang import HuangDecoder
+from rads_jax.models.network import STAGE_PARTS, Network
 from rads_jax.models.resnet import ResNet
-from rads_jax.models.vgg import BLOCK_DEPTHS, VGG
+from rads_jax.models.vgg import BLOCK_DEPTHS, VGG, VGGBackbone
+from rads_jax.models.vit import DEPTH, ViT
 from rads_jax.runtime.container import Tensors
 
 # Positions of the convolutions in `pytorch-AdaIN`'s two `Sequential`s.
@@ -30,13 +35,35 @@ _RESNET_RENAMES = (
 )
 
 
+_VIT_RENAMES = (
+    (r"^embeddings\.patch_embeddings\.projection", "stem.embedding"),
+    (r"^layernorm", "stages_3.norm"),
+    (r"norm1", "attention.norm"),
+    (r"norm2", "perceptron.norm"),
+    (r"attention\.attention", "attention"),
+    (r"output\.dense|fc2", "out"),
+    (r"fc1", "hidden"),
+    (r"mlp", "perceptron"),
+    (r"layer_scale1\.lambda1", "attention.gain"),
+    (r"layer_scale2\.lambda1", "perceptron.gain"),
+    (r"^encoder\.layer\.(\d+)\.(\w+)", lambda m: _vit_branch(int(m[1]), m[2])),
+    (r"norm\.weight", "norm.scale"),
+    (r"weight", "kernel"),
+)
+
+
+def classifier(tensors: Tensors, origin: str) -> tuple[Network, dict[str, Any]]:
+    """Whichever ResNet, DINOv2 or VGG these are the weights of. The last two have no head."""
+    if "embeddings.cls_token" in tensors:
+        return _dinov2(tensors, origin)
+    return (_vgg_backbone if "features.0.weight" in tensors else resnet)(tensors, origin)
+
+
 def resnet(tensors: Tensors, origin: str) -> tuple[ResNet, dict[str, Any]]:
     """A ResNet-18 or ResNet-50 with torchvision's or timm's names."""
     flat = {}
     for key, tensor in tensors.items():
-        module, _, leaf = key.rpartition(".")
-        for pattern, replacement in _RESNET_RENAMES:
-            module = re.sub(pattern, replacement, module)
+        module, _, leaf = _renamed(key, _RESNET_RENAMES).rpartition(".")
         if leaf.startswith("running_"):
             flat[f"batch_stats.{module}.{leaf.removeprefix('running_')}"] = tensor
         elif leaf == "weight":
@@ -53,14 +80,48 @@ def resnet(tensors: Tensors, origin: str) -> tuple[ResNet, dict[str, Any]]:
     return network, _fit(network, flat, 3, origin, expected)
 
 
+def _dinov2(tensors: Tensors, origin: str) -> tuple[ViT, dict[str, Any]]:
+    expected, own = "DINOv2-S, with the names of transformers", dict(tensors)
+    _require(own, ["embeddings.position_embeddings"], origin, expected)
+    own.pop("embeddings.mask_token", None)
+    token, positions = (own.pop(f"embeddings.{x}")[0] for x in ("cls_token", "position_embeddings"))
+    width, side = token.shape[-1], math.isqrt(len(positions))
+    flat = {
+        f"params.{_renamed(key, _VIT_RENAMES)}": _kernel(x).reshape(-1, len(x)) if x.ndim > 1 else x
+        for key, x in own.items()
+    } | {
+        "params.stem.token": token[0] + positions[0],
+        "params.stem.positions": positions[-(side**2) :].reshape(side, side, -1),
+    }
+    module = ViT(num_classes=0, width=width)
+    return module, _fit(module, flat, 3, origin, expected)
+
+
+def _vit_branch(layer: int, kind: str) -> str:
+    return f"stages_{layer // DEPTH}.{kind}{layer % DEPTH}"
+
+
+def _vgg_backbone(tensors: Tensors, origin: str) -> tuple[VGGBackbone, dict[str, Any]]:
+    architecture = "vgg19" if "features.16.weight" in tensors else "vgg16"
+    module = VGGBackbone(architecture, num_classes=0, width=len(tensors["features.0.weight"]))
+    flat = _convolutions(tensors, vgg_backbone_keys(architecture))
+    return module, _fit(module, flat, 3, origin, "a torchvision VGG-16 or VGG-19")
+
+
+def vgg_backbone_keys(architecture: str) -> dict[str, str]:
+    """Our name for each convolution of a whole VGG, and its name in torchvision's state dict."""
+    blocks = zip(itertools.chain(*STAGE_PARTS), BLOCK_DEPTHS[architecture], strict=True)
+    layers = [(b, f"{part}.conv{i}") for b, (part, n) in enumerate(blocks) for i in range(n)]
+    # Every convolution is followed by a ReLU, and every block by a pool.
+    return {name: f"features.{2 * i + block}" for i, (block, name) in enumerate(layers)}
+
+
 def vgg_keys(network: VGG) -> dict[str, str]:
     """Our name for each of a VGG's convolutions, and its name in the state dict."""
     names = [name for block in network.layer_names() for name in block]
     if network.normalised:
         return {"input": "0"} | dict(zip(names, map(str, _ADAIN_ENCODER), strict=False))
-    # Every convolution is followed by a ReLU, and every block by a pool.
-    blocks = [b for b, depth in enumerate(BLOCK_DEPTHS[network.architecture]) for _ in range(depth)]
-    return {name: f"features.{2 * i + blocks[i]}" for i, name in enumerate(names)}
+    return dict(zip(names, vgg_backbone_keys(network.architecture).values(), strict=False))
 
 
 def vgg(tensors: Tensors, levels: int, origin: str) -> tuple[VGG, dict[str, Any]]:
@@ -81,6 +142,12 @@ def huang_decoder(tensors: Tensors, origin: str) -> tuple[HuangDecoder, dict[str
     network = HuangDecoder(width=len(tensors["25.weight"]))
     flat = _convolutions(tensors, {f"conv{i}": str(key) for i, key in enumerate(_ADAIN_DECODER)})
     return network, _fit(network, flat, 8 * network.width, origin, expected)
+
+
+def _renamed(key: str, renames: Iterable[tuple[str, Any]]) -> str:
+    for pattern, replacement in renames:
+        key = re.sub(pattern, replacement, key)
+    return key
 
 
 def _kernel(weight: np.ndarray) -> np.ndarray:

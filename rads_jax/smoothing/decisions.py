@@ -71,6 +71,8 @@ def _decide(votes: Votes, score: str, threshold: Array) -> Decision:
     top = answer(votes, score)
     agreement = jnp.take_along_axis(vote_shares(votes), top.label[..., None], -1)[..., 0]
     sure = reaches(score, top.score, threshold) & ~votes.blank
-    outcome = jnp.where(sure, Outcome.ACCEPT.value, Outcome.ABSTAIN.value)
+    unknown = votes.open_set & (top.label == votes.counts.shape[-1] - 1)
+    outcome = jnp.where(unknown, Outcome.UNKNOWN.value, Outcome.ACCEPT.value)
+    outcome = jnp.where(sure, outcome, Outcome.ABSTAIN.value)
     outcome = jnp.where(votes.valid, outcome, Outcome.ERROR.value)
     return Decision(outcome, top.label, agreement, top.score)

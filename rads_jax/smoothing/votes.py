@@ -1,5 +1,6 @@
 """The voting half of Algorithm 1 of Mehra et al. (2024): classify restyled copies, and count."""
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -34,6 +35,7 @@ class Votes:
         plain_probabilities: The softmax on the image as it is. This does not vote.
         valid: The image was within [0, 1], and the model's output for it was finite.
         blank: The image is one flat colour, give or take grain, so its views show the styles alone.
+        open_set: The last class is `unknown`, as the model's attribute of this name said.
     """
 
     counts: Int[Array, "*batch classes"]
@@ -43,6 +45,7 @@ class Votes:
     plain_probabilities: Float[Array, "*batch classes"]
     valid: Bool[Array, "*batch"]
     blank: Bool[Array, "*batch"]
+    open_set: bool = struct.field(pytree_node=False, default=False)
 
     @property
     def plain_label(self) -> Int[Array, "*batch"]:
@@ -117,25 +120,37 @@ def _smooth(
     chunk_size: int | None,
     mesh: Mesh | None,
 ) -> Votes:
-    def probabilities(views: Maps) -> Array:
-        logits = model(views)
-        shape: tuple[int, ...] = getattr(logits, "shape", ())
-        if len(shape) != 2 or shape[0] != len(views) or shape[1] < 2:
-            raise UsageError(
-                f"The model must give logits of shape [{len(views)}, classes], with two classes or "
-                f"more, and gave a {type(logits).__name__} of shape {list(shape)}."
-            )
-        # The logits and the views are checked themselves: XLA's fused maxima can drop a NaN, and
-        # so can a model. A logit of -inf only rules its class out.
-        sound = (logits < jnp.inf).all(-1) & jnp.isfinite(logits).any(-1)
-        sound &= jnp.isfinite(views).all((1, 2, 3))
-        return jnp.where(sound[:, None], jax.nn.softmax(logits.astype(jnp.float32)), jnp.nan)
-
     floats = as_floats(images)
     chosen = draw_styles(key, floats, bank.domains, num_styles)
     styles = jax.tree.map(lambda x: x[chosen], bank.levels)
+    probabilities = functools.partial(_probabilities, model)
     plain, views = map_views(probabilities, stylizer, floats, styles, strength, mesh, chunk_size)
+    return _count(model, floats, chosen, plain, views)
 
+
+def plain_votes(model: Model, images: Images) -> Votes:
+    """What `smooth` would give with no styles. Only the score `confidence` applies. Pure."""
+    floats = as_floats(images)
+    plain, none = _probabilities(model, floats), jnp.zeros((len(floats), 0), jnp.int32)
+    return _count(model, floats, none, plain, plain[:, None][:, :0])
+
+
+def _probabilities(model: Model, views: Maps) -> Array:
+    logits = model(views)
+    shape: tuple[int, ...] = getattr(logits, "shape", ())
+    if len(shape) != 2 or shape[0] != len(views) or shape[1] < 2:
+        raise UsageError(
+            f"The model must give logits of shape [{len(views)}, classes], with two classes or "
+            f"more, and gave a {type(logits).__name__} of shape {list(shape)}."
+        )
+    # The logits and the views are checked themselves: XLA's fused maxima can drop a NaN, and
+    # so can a model. A logit of -inf only rules its class out.
+    sound = (logits < jnp.inf).all(-1) & jnp.isfinite(logits).any(-1)
+    sound &= jnp.isfinite(views).all((1, 2, 3))
+    return jnp.where(sound[:, None], jax.nn.softmax(logits.astype(jnp.float32)), jnp.nan)
+
+
+def _count(model: Model, floats: Maps, chosen: Array, plain: Array, views: Array) -> Votes:
     valid = in_range(floats) & jnp.isfinite(plain).all(-1) & jnp.isfinite(views).all((-2, -1))
     labels = views.argmax(-1)
     counts = jax.nn.one_hot(labels, views.shape[-1], dtype=jnp.int32).sum(1)
@@ -143,10 +158,11 @@ def _smooth(
         counts=jnp.where(valid[:, None], counts, 0),
         styles=chosen,
         view_labels=labels,
-        mean_probabilities=views.mean(1),
+        mean_probabilities=views.mean(1) if views.size else plain,
         plain_probabilities=plain,
         valid=valid,
         blank=_is_blank(floats),
+        open_set=getattr(model, "open_set", False),
     )
 
 

@@ -59,6 +59,16 @@ class StyleBank:
         colours, *features = self.levels
         return dataclasses.replace(self, levels=(colours, *jax.tree.map(farther, features)))
 
+    def averaged(self, size: int) -> "StyleBank":
+        """Means of `size` styles each, with none used twice. It is for a bank of one domain.
+
+        Styles of like brightness go together, which keeps some of their variety.
+        """
+        order = jnp.argsort(self.levels[0].mean.sum(-1))[: len(self) // size * size]
+        groups = order.reshape(-1, size)
+        levels = jax.tree.map(lambda x: x[groups].mean(1), self.levels)
+        return dataclasses.replace(self, levels=levels, domains=self.domains[groups[:, 0]])
+
     def check_count(self, count: int) -> None:
         """Raises `UsageError` unless the bank can give that many different styles."""
         if not isinstance(count, numbers.Integral) or count < 1:

@@ -46,7 +46,7 @@ def sweep(tmp_path, saved, monkeypatch):
         return rads.sweep(config, workdir, **options)
 
     call.trained, call.faults = [], {}
-    monkeypatch.setattr("rads_jax.jobs.sweep.train", train)
+    monkeypatch.setattr("rads_jax.jobs.smoothing_cells.train", train)
     monkeypatch.setattr("jax.clear_caches", lambda: None)
     return call
 
@@ -135,6 +135,23 @@ def test_the_shipped_sweeps_cover_every_published_figure():
             assert cell.tests["original"]["num_styles"] == {"single": 10, "multi": 15}[protocol]
             covered |= {(cell.data, protocol, cell.method, test) for test in cell.tests}
     assert covered == {(x.data, x.protocol, method, test) for x, method, test, _ in published()}
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "known"),
+    [
+        ("office31_openset", 12, "projector"),
+        ("office31_swapped", 12, "trash_can"),
+        ("office31_analyses", 10, "projector"),
+        ("pacs_openset", 16, "guitar"),
+        ("office_home_openset", 20, "Fork"),
+        ("visda_openset", 4, "truck"),
+    ],
+)
+def test_the_open_set_sweeps_list_their_cells(name, cells, known):
+    found = list_cells(rads.load_config(f"{name}:cpu"))
+    assert len(found) == cells
+    assert {cell.train.data.classes.split(",")[-1] for cell in found} == {known}
 
 
 def test_a_dry_run_needs_no_data(tmp_path, capsys):

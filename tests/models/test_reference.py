@@ -1,11 +1,12 @@
-"""Pretrained networks against torchvision's recorded outputs."""
+"""Pretrained networks against the recorded outputs of their publishers' code."""
 
 import jax
 import numpy as np
 import pytest
+import skimage.data
 
 import rads_jax as rads
-from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD, standardize
+from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD, Conv, standardize
 from rads_jax.runtime.style_files import load_encoder
 
 
@@ -49,3 +50,23 @@ def test_vgg16(reference):
         assert relative_error(maps.std((1, 2)), reference[f"vgg16_relu{level}_1_std"]) < 1e-4
     odd = encode(encoder.variables, images[:1, :97, :131])[3]
     assert relative_error(odd, reference["vgg16_relu4_1_odd"]) < 1e-4
+
+
+def test_vgg16_as_a_backbone_has_the_same_layers(reference):
+    model, images = rads.load_model("timm/vgg16.tv_in1k"), reference["images"][:1]
+    layer = model.variables["params"]["stages_3"]["conv0"]
+    maps = Conv(512).apply({"params": layer}, model.late_features(images)[0]).clip(0)
+    assert relative_error(maps.mean((1, 2)), reference["vgg16_relu5_1_mean"][:1]) < 1e-4
+    assert model.feature_count == 512
+
+
+def test_dinov2():
+    """Every 96th of the class token and the mean patch, from transformers 5.27.1's Dinov2Model."""
+    model, cat = rads.load_model("facebook/dinov2-small"), skimage.data.chelsea()[None]
+    for images, expected in (
+        (cat[:, 30:254, 100:324], [0.2226, 3.4984, 5.893, 1.6234, -0.3893, 2.334, 4.0945, -0.53]),
+        (cat[:, :97, :131], [1.5588, 0.6204, 4.2778, 1.5692, 1.344, 1.0431, 3.8567, -0.3491]),
+    ):
+        np.testing.assert_allclose(model.features(images)[0, ::96], expected, atol=3e-4)
+    with pytest.raises(rads.UsageError, match="is a backbone"):
+        rads.Gate(model)

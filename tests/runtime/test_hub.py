@@ -31,7 +31,7 @@ def server(tmp_path, monkeypatch):
             state.sent += self.wfile.write(body)
 
     monkeypatch.setenv("RADS_CACHE", str(tmp_path))
-    published = hub.PublishedEncoder("vgg16", "abc", {4: container.checksum(WANTED)})
+    published = hub.PublishedEncoder("vgg16", "abc", {"relu4_1": container.checksum(WANTED)})
     monkeypatch.setitem(hub.ENCODERS, NAME, published)
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as listening:
         monkeypatch.setattr(hub, "_url", lambda *_: f"http://127.0.0.1:{listening.server_port}/f")
@@ -41,10 +41,10 @@ def server(tmp_path, monkeypatch):
 
 
 def test_only_the_encoder_is_fetched_and_only_once(server):
-    np.testing.assert_equal(hub.encoder_tensors(NAME, KEYS, 4), WANTED)
+    np.testing.assert_equal(hub.encoder_tensors(NAME, ["features.0"], "relu4_1"), WANTED)
     assert 0 < server.sent < 1000
     server.status = 503
-    np.testing.assert_equal(hub.encoder_tensors(NAME, KEYS, 4), WANTED)
+    np.testing.assert_equal(hub.encoder_tensors(NAME, ["features.0"], "relu4_1"), WANTED)
 
 
 @pytest.mark.parametrize(
@@ -53,13 +53,13 @@ def test_only_the_encoder_is_fetched_and_only_once(server):
 def test_a_failed_download_says_how_to_supply_the_file_and_that_works(server, tmp_path, fault):
     vars(server).update(fault)
     with pytest.raises(rads.RadsError, match="by hand") as raised:
-        hub.encoder_tensors(NAME, KEYS, 4)
+        hub.encoder_tensors(NAME, ["features.0"], "relu4_1")
     assert not list(tmp_path.rglob("*.safetensors"))
 
     path = tmp_path / str(raised.value).rpartition(" as ")[2]
     path.parent.mkdir(parents=True)
     path.write_bytes(FILE)
-    np.testing.assert_equal(hub.encoder_tensors(NAME, KEYS, 4), WANTED)
+    np.testing.assert_equal(hub.encoder_tensors(NAME, ["features.0"], "relu4_1"), WANTED)
 
 
 def test_a_classifier_offline_or_with_the_wrong_hash_is_an_error(tmp_path, monkeypatch):

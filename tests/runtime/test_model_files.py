@@ -1,5 +1,6 @@
 import contextlib
 import dataclasses
+import json
 import resource
 import signal
 from pathlib import Path
@@ -11,6 +12,8 @@ import safetensors.numpy
 
 import rads_jax as rads
 from rads_jax.runtime import container
+from rads_jax.runtime.model_files import pack_model
+from rads_jax.runtime.style_files import pack_bank
 from tests import tiny
 
 STORED = Path(__file__).parent / "stored"
@@ -39,6 +42,27 @@ def test_files_of_format_version_1_still_open_and_vote_alike():
     np.testing.assert_allclose(
         votes.mean_probabilities, [[0.853311, 0.075522, 0.071167]], atol=1e-4
     )
+
+
+def test_a_model_of_format_version_1_keeps_its_header():
+    """Unfinished runs know their model by a checksum that covers it."""
+    path = STORED / "v1-model.safetensors"
+    header = json.loads(json.dumps(pack_model(rads.load_model(path)).header))
+    assert header["model"] == container.read(path).header["model"]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "logits", "inheritability"),
+    [
+        ("default", [-4.4225, 6.0376, -1.1897, 4.0911], 0.9932),
+        ("paper", [0.0219, -0.5187, 0.235, 0.3813], 0.8115),
+    ],
+)
+def test_files_of_format_version_2_still_open_and_answer_alike(recipe, logits, inheritability):
+    model = rads.load_model(STORED / f"v2-vendor-{recipe}.safetensors")
+    image = (np.arange(32 * 32 * 3) % 251).astype(np.uint8).reshape(1, 32, 32, 3)
+    np.testing.assert_allclose(model(image), [logits], atol=1e-3)
+    assert rads.rank([model], image)[0]["inheritability"] == pytest.approx(inheritability, abs=1e-3)
 
 
 def test_precision_is_chosen_on_loading(saved):
@@ -75,11 +99,9 @@ def test_weights_that_are_not_finite_are_neither_saved_nor_loaded(bank, tmp_path
         rads.load_model(tmp_path / "m")
 
 
-def test_a_newer_format_asks_for_an_upgrade(bank, tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(container, "FORMAT_VERSION", 2)
-        rads.save_bank(bank, tmp_path / "bank")
-    with pytest.raises(rads.RadsError, match=r"version 2.*Upgrade"):
+def test_a_newer_format_asks_for_an_upgrade(bank, tmp_path):
+    container.write(tmp_path / "bank", pack_bank(bank), version=3)
+    with pytest.raises(rads.RadsError, match=r"version 3.*Upgrade"):
         rads.load_bank(tmp_path / "bank")
 
 

@@ -1,0 +1,127 @@
+"""Labelling a target from the vendor's class means, its own neighbours, and its own clusters.
+
+Every comparison is a cosine about the centre of the class means. A threshold with a floor decides
+what is known, so a target with no unknown class, or with nothing else, is not forced into two.
+"""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from rads_jax.models.inheritable import unit
+from rads_jax.models.network import Features
+from rads_jax.openset.clusters import kmeans
+from rads_jax.openset.neighbours import neighbour_graph
+
+# A class is expected to hold at least one in this many of an even share of the target.
+_SPARSEST = 5
+# The fewest images for each cluster of unknowns, and the clusters for each known class.
+_CLUSTER_SIZE, _CLUSTERS = 8, 2
+# The weight of the vendor's mean in a class's refreshed one.
+_INHERITED = 0.2
+# A logit is this multiple of a cosine.
+_SHARPNESS = 20
+
+
+@struct.dataclass
+class Prototypes:
+    """All that the labelling needs of the source.
+
+    Attributes:
+        means: Each class's mean, of features scaled to length 1.
+        length: The mean length of a feature before that.
+        typical: The median cosine between a source image and its own class's mean.
+    """
+
+    means: Float[Array, "known features"]
+    length: Float[Array, ""]
+    typical: Float[Array, ""]
+
+    @property
+    def features(self) -> Float[Array, "known features"]:
+        """The means as a head takes them."""
+        return self.means * self.length
+
+
+@dataclasses.dataclass(frozen=True)
+class Labelling:
+    """How a target is labelled.
+
+    Attributes:
+        neighbours: Of each image, at most. A small target gets fewer.
+        threshold: A known image has this share of the cosine of its class's best target images.
+        floor: It also has this share of the source's typical cosine.
+        rounds: Of moving the means to the target, clustering the unknowns, and labelling again.
+    """
+
+    neighbours: int = 12
+    threshold: float = 0.62
+    floor: float = 0.4
+    rounds: int = 2
+
+
+@jax.jit(static_argnames="known")
+def class_prototypes(features: Features, labels: Int[Array, " batch"], known: int) -> Prototypes:
+    """Summarises the source. Each of the `known` classes needs an image."""
+    members = jax.nn.one_hot(labels, known, axis=0)
+    means = members @ unit(features) / members.sum(-1, keepdims=True)
+    centre, directions = _frame(means)
+    cosines = (unit(unit(features) - centre) * directions[labels]).sum(-1)
+    return Prototypes(means, jnp.linalg.norm(features, axis=-1).mean(), jnp.median(cosines))
+
+
+@jax.jit(static_argnames="rule")
+def label_target(
+    key: PRNGKeyArray, source: Prototypes, features: Features, rule: Labelling = Labelling()
+) -> Int[Array, " batch"]:
+    """Each target image's class. That of an unknown one is the number of known classes."""
+    centre, classes = _frame(source.means)
+    known, images = len(classes), _without_shift(unit(features) - centre, classes)
+    per_class = max(1, len(images) // (_SPARSEST * known))
+    graph = neighbour_graph(images, min(per_class, rule.neighbours))
+
+    cosines = graph.smooth(images @ classes.T)
+    best = jax.lax.top_k(cosines.T, min(max(3, per_class // 2), len(images)))[0].mean(-1)
+    # A class that the target lacks has a poor best image, so the other classes have a say too.
+    needed = jnp.maximum(
+        rule.threshold * (best + jnp.median(best)) / 2, rule.floor * source.typical
+    )
+    nearest = cosines.argmax(-1)
+    labels = jnp.where(cosines.max(-1) > needed[nearest], nearest, known)
+
+    def refresh(labels: Array, key: PRNGKeyArray) -> tuple[Array, None]:
+        members, unknown = jax.nn.one_hot(labels, known, axis=0), labels == known
+        moved = members @ images / (members.sum(-1, keepdims=True) + 2) + _INHERITED * classes
+        count = (unknown.sum() // _CLUSTER_SIZE).clip(1)
+        clusters, _ = kmeans(key, images, _CLUSTERS * known, 10, where=unknown, count=count)
+        others = (images @ unit(clusters).T).max(-1, keepdims=True)
+        cosines = jnp.concatenate([images @ unit(moved).T, others], -1)
+        return jnp.where(unknown.any(), graph.smooth(cosines).argmax(-1), labels), None
+
+    return jax.lax.scan(refresh, labels, jax.random.split(key, rule.rounds))[0]
+
+
+def cosine_head(key: PRNGKeyArray, source: Prototypes, negatives: int) -> dict[str, Any]:
+    """Variables of a head with no layers, whose logits are the cosines to the class means."""
+    centre, classes = _frame(source.means)
+    # The negative classes start near zero, and apart, so that each can take its own unknowns.
+    others = 0.01 * unit(jax.random.normal(key, (negatives, classes.shape[1])))
+    kernel = _SHARPNESS * jnp.concatenate([classes, others]).T / classes.shape[1] ** 0.5
+    last = {"kernel": kernel, "bias": jnp.zeros(kernel.shape[1])}
+    return {"params": {"centre": centre[0], "classes": last, "offset": jnp.zeros(())}}
+
+
+def _frame(means: Array) -> tuple[Array, Array]:
+    """The centre of the classes, and each one's direction from it."""
+    centre = means.mean(0, keepdims=True)
+    return centre, unit(means - centre)
+
+
+def _without_shift(offsets: Array, classes: Array) -> Array:
+    """Takes away the target's mean, but for the part that its mix of known classes explains."""
+    mean = offsets.mean(0, keepdims=True)
+    return unit(offsets - mean + mean @ jnp.linalg.pinv(classes, rtol=1e-3) @ classes)

@@ -1,0 +1,309 @@
+"""A vendor and its clients, from files to decisions."""
+
+import dataclasses
+import hashlib
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+
+import rads_jax as rads
+from rads_jax.cli.main import run
+from rads_jax.jobs.inspect import inspect
+from rads_jax.runtime import container
+from rads_jax.runtime.files import claim
+from rads_jax.runtime.model_files import pack_model
+from tests import tiny
+
+pytestmark = pytest.mark.usefixtures("standard_promotion")
+
+BACKBONE, SIZE = "timm/resnet18.tv_in1k", 32
+KNOWN = ("=across", "down", "grid")
+ALL = (*KNOWN, "clouds")
+PAPER = {"vendor.head_widths": (16,), "vendor.num_negatives": 200, "vendor.learning_rate": 0.01}
+
+
+def paint(root, names, count, seed):
+    rng = np.random.default_rng(seed)
+    for name in names:
+        (root / name).mkdir(parents=True)
+        for i, pixels in enumerate(tiny.images(count, rng.integers(2**31), SIZE)):
+            picture = tiny.stripes(KNOWN.index(name), rng, SIZE) if name in KNOWN else pixels
+            Image.fromarray(picture).save(root / name / f"secret{i}.png")
+    return root
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    root = tmp_path_factory.mktemp("world")
+    paint(root / "factory", KNOWN, 20, seed=0)
+    paint(root / "site", ALL, 12, seed=1)
+    return root
+
+
+@pytest.fixture(scope="module")
+def recipe(saved):
+    def load(name="default", **changes):
+        own = {"model": BACKBONE, "stylizer": saved / "stylizer.safetensors"}
+        own |= {"precision": "float32", "data.size": SIZE, "client.steps": 60}
+        own |= {"vendor.views": 1, "client.views": 1}
+        more = {key.replace("__", "."): value for key, value in changes.items()}
+        return rads.load_config(f"openset:{name}", own | (PAPER if "paper" in name else {}) | more)
+
+    return load
+
+
+@pytest.fixture(scope="module")
+def parts(world, recipe):
+    rads.vendor(world / "factory", recipe(), out=world / "parts.safetensors")
+    return world / "parts.safetensors"
+
+
+@pytest.fixture(scope="module")
+def site(world, parts, recipe):
+    rads.adapt(parts, world / "site", recipe(), out=world / "site.safetensors")
+    return world / "site.safetensors"
+
+
+def weights(model):
+    return container.checksum(model.variables)
+
+
+def test_the_vendors_file_holds_nothing_of_any_one_image(parts, world):
+    stored = container.read(parts)
+    assert stored.header["format_version"] == 2
+    assert stored.header["model"]["class_names"] == [*KNOWN, "unknown"]
+    assert stored.header["training"]["report"]["held_out"] == 6
+    assert not any(x.encode() in parts.read_bytes() for x in ("secret", "factory", world.name))
+    shapes = jax.tree.map(np.shape, stored.arrays["model"]["source"])
+    assert shapes == {"means": (3, 512), "length": (), "typical": (), "confidence": ()}
+    assert set(stored.arrays) == {"model"}
+    assert "source/means" in inspect(parts, arrays=True)[1]
+    assert not list(world.glob("*.unfinished"))
+
+
+def test_a_client_gets_classes_and_unknown_from_every_command(parts, site, world, tmp_path, capsys):
+    training = container.read(site).header["training"]
+    assert training["parent"]["file_sha256"] == hashlib.sha256(parts.read_bytes()).hexdigest()
+    assert training["report"]["after"] == dict.fromkeys([*KNOWN, "unknown"], 12)
+
+    folder = shutil.copytree(world / "site", tmp_path / "in")
+    Image.new("RGB", (40, 40), "blue").save(folder / "blank.png")
+    (folder / "broken.png").write_text("?")
+    assert run(["predict", str(folder), "--model", str(site), "--out", str(tmp_path / "p")]) == 3
+    assert "36 accept, 1 abstain, 12 unknown, 1 error" in capsys.readouterr().out
+    for row in tiny.read_rows(tmp_path / "p" / "decisions.csv"):
+        assert (row["decision"] == "unknown") == ("clouds" in row["path"])
+        assert row["agreement"] == row["votes"] == ""
+
+    arguments = ["--model", str(site), "--out", str(tmp_path / "e")]
+    assert run(["evaluate", str(world / "site"), *arguments]) == 0
+    assert "OS 1.000, OS* 1.000, UNK 1.000, HOS 1.000" in capsys.readouterr().out
+    metrics = rads.evaluate(world / "factory", tmp_path / "known", site)
+    assert (metrics["os_star"], metrics["unk"], metrics["hos"]) == (1, None, None)
+
+
+def test_names_folders_copies_and_arrays_give_the_same_weights(
+    parts, site, world, recipe, tmp_path
+):
+    files = sorted((world / "site").glob("*/*"))
+    for i, file in enumerate(np.random.default_rng(0).permutation([*files, *files[:5]])):
+        shutil.copy(file, tmp_path / f"{i}.png")
+    before = {path: path.read_bytes() for path in (parts, *tmp_path.iterdir())}
+    adapted, report = rads.adapt(rads.load_model(parts), tmp_path, recipe())
+    assert weights(adapted) == weights(rads.load_model(site))
+    assert report["images"] == 48
+    assert before == {path: path.read_bytes() for path in (parts, *tmp_path.iterdir())}
+
+    pixels = np.stack([np.asarray(Image.open(file)) for file in files])
+    both = [rads.adapt(parts, x, recipe()) for x in (pixels, pixels[::-1] / np.float32(255))]
+    assert weights(both[0][0]) == weights(both[1][0])
+    assert both[0][1]["after"] == report["after"]
+
+
+def test_with_three_images_or_a_collapse_the_vendors_model_is_kept(
+    parts, world, recipe, monkeypatch
+):
+    original = weights(rads.load_model(parts))
+    kept, report = rads.adapt(parts, sorted((world / "site").glob("*/*"))[:3], recipe())
+    assert (weights(kept), report["changed"]) == (original, 0)
+    assert "there are 3" in report["kept"]
+
+    def forget(self, model, *_):
+        own = model.head_variables["params"]
+        return model.with_head({"params": own | {"offset": own["offset"] + 1000}})
+
+    monkeypatch.setattr("rads_jax.jobs.inheriting.Trainer.fit", forget)
+    kept, report = rads.adapt(parts, world / "site", recipe())
+    assert weights(kept) == original
+    assert "collapsed" in report["kept"]
+
+
+def test_rank_prefers_the_model_whose_classes_are_there(parts, world, recipe, tmp_path, capsys):
+    other = tmp_path / "other.safetensors"
+    rads.vendor(world / "site", recipe(), classes="CLOUDS, grid", out=other)
+    rows = rads.rank([other, parts], world / "factory" / "down", precision="float32")
+    assert [row["index"] for row in rows] == [1, 0]
+    assert rows[0]["inheritability"] == pytest.approx(1, abs=0.02)
+    assert rows[1]["classes"] == ["clouds", "grid"]
+    images = ["--images", str(world / "factory" / "down"), "--precision", "float32"]
+    assert run(["rank", str(other), str(parts), *images]) == 0
+    assert capsys.readouterr().out.splitlines()[1].endswith(str(parts))
+
+
+def test_styles_are_averaged_carried_whole_and_give_three_outcomes(
+    world, recipe, tmp_path, stylizer
+):
+    out = tmp_path / "styled.safetensors"
+    rads.vendor(world / "factory", recipe(), with_styles=True, out=out)
+    model, _ = rads.adapt(out, world / "site", recipe())
+    assert (len(model.bank), model.bank.domain_names) == (10, ("source",))
+    assert weights(model.stylizer.encoder) == weights(stylizer.encoder)
+    pixels = np.stack([np.asarray(Image.open(x)) for x in (world / "factory").glob("*/*")])
+    singles = np.asarray(rads.style_bank(stylizer, pixels).levels[1].mean)
+    assert abs(np.asarray(model.bank.levels[1].mean)[:, None] - singles).max(-1).min() > 1e-4
+
+    rows = list(rads.Gate(model, num_styles=4, min_agreement=1).predict(world / "site"))
+    for row in rows:
+        answer = "unknown" if row.label == "unknown" else "accept"
+        assert row.decision == (answer if row.agreement == 1 else "abstain")
+        assert sum(row.votes.values()) == 4
+    assert {row.agreement for row in rads.Gate(model, num_styles=0).predict(world / "site")} == {
+        None
+    }
+
+
+def test_unknown_votes_decide_like_any_other_class():
+    counts = np.array([[0, 1, 4], [2, 1, 2], [4, 0, 1]], np.int32)
+    shares, styles, flags = counts / np.float32(5), np.zeros((3, 5), np.int32), np.ones(3, bool)
+    votes = rads.Votes(counts, styles, styles, shares, shares, flags, ~flags, open_set=True)
+    outcomes = [str(rads.Outcome(int(x))) for x in rads.decide(votes).outcome]
+    assert outcomes == ["unknown", "abstain", "accept"]
+    assert rads.decide(dataclasses.replace(votes, open_set=False)).outcome[0] == rads.Outcome.ACCEPT
+
+
+def test_the_papers_recipe_changes_e_alone_and_either_client_takes_its_model(world, recipe):
+    parent, report = rads.vendor(world / "factory", recipe("paper"))
+    assert report["accuracy"] == 1
+    adapted, report = rads.adapt(parent, world / "site", recipe("paper"))
+    assert report["kept"] is None
+    assert pack_model(adapted.backbone()).checksum() == pack_model(parent.backbone()).checksum()
+    before, after = (jax.device_get(x.head_variables["params"]) for x in (parent, adapted))
+    np.testing.assert_equal(before["classes"], after["classes"])
+    assert (before["first_0"]["kernel"] != after["first_0"]["kernel"]).any()
+    config = recipe(client__learning_rate=0.01)
+    assert rads.adapt(parent, world / "site", config)[1]["after"]["unknown"] == 12
+
+
+def test_a_backbone_that_learns_resumes_to_the_same_weights(parts, world, recipe, tmp_path):
+    config = recipe(
+        client__backbone_rate=0.1, client__steps=4, client__batch_size=8, checkpoint_every=2
+    )
+    whole, _ = rads.adapt(parts, world / "site", config)
+    assert weights(whole.backbone()) != weights(rads.load_model(parts).backbone())
+
+    def stop(task, done, total):
+        if (task, done) == ("Training", 3):
+            raise KeyboardInterrupt
+
+    out = tmp_path / "site.safetensors"
+    with pytest.raises(KeyboardInterrupt):
+        rads.adapt(parts, world / "site", config, out=out, progress=stop)
+    with pytest.raises(rads.UsageError, match=r"different run: config\.images was"):
+        rads.adapt(parts, world / "factory", config, out=out)
+    assert weights(rads.adapt(parts, world / "site", config, out=out)[0]) == weights(whole)
+    assert list(tmp_path.iterdir()) == [out]
+
+
+def test_bad_requests_are_refused_by_name_and_write_nothing(
+    parts, site, world, recipe, saved, tmp_path
+):
+    few = paint(tmp_path / "few", ["grid", "down"], 4, seed=2)
+    shutil.copy(few / "grid" / "secret0.png", few / "grid" / "copy.png")
+    named = shutil.copytree(world / "factory", tmp_path / "named")
+    (named / "grid").rename(named / "Unknown")
+    broken = shutil.copytree(world / "site", tmp_path / "broken")
+    (broken / "grid" / "cut.png").write_bytes(b"\x89PNG")
+    out, factory, images = tmp_path / "out.safetensors", world / "factory", world / "site"
+    for message, call in {
+        "Too few different images of down, grid": lambda: rads.vendor(few, recipe(), out=out),
+        "A class is named unknown": lambda: rads.vendor(named, recipe(), out=out),
+        "the classes are: =across": lambda: rads.vendor(factory, recipe(), classes="grid,pink"),
+        "two or more classes": lambda: rads.vendor(factory, recipe(), classes="grid"),
+        "holds the domains factory, site": lambda: rads.vendor(world, recipe()),
+        "Styles need 50": lambda: rads.vendor(images, recipe(), with_styles=True, out=out),
+        "cut.png: ": lambda: rads.vendor(broken, recipe(), out=out),
+        "cannot be read": lambda: rads.adapt(parts, broken, recipe(), out=out),
+        "already exists": lambda: rads.adapt(parts, images, recipe(), out=parts),
+        "adapted already": lambda: rads.adapt(site, images, recipe(), out=out),
+        "not an inheritable": lambda: rads.rank([saved / "model.safetensors"], images),
+        "layers that this model lacks": lambda: rads.adapt(parts, images, "paper", out=out),
+        "neither a recipe": lambda: rads.adapt(parts, images, "bset"),
+        "client.views must be": lambda: rads.adapt(parts, images, recipe(client__views=9)),
+        "There are 0 images": lambda: rads.adapt(parts, [], recipe()),
+        "needs restyled views": lambda: rads.Gate(site, min_agreement=0.6),
+    }.items():
+        with pytest.raises(rads.RadsError, match=message):
+            call()
+    assert not list(tmp_path.glob("out*"))
+    with (
+        claim(tmp_path / "out.safetensors.unfinished", {"job": "adapt"}),
+        pytest.raises(rads.RadsError, match="Another process"),
+    ):
+        rads.adapt(parts, images, recipe(), out=out)
+
+
+def test_a_sweep_reports_every_task_before_and_after(world, tmp_path):
+    changes = {"model": BACKBONE, "precision": "float32"}
+    changes |= {"data": {"size": SIZE}, "client": {"steps": 60}}
+    tests = {
+        "standard": {"analyse": True},
+        "only unknown": {"known": False},
+        "more": {"client": {"steps": 60}, "axis": "steps", "at": 60},
+    }
+    config = rads.load_config("office31_openset:cpu")
+    with config.unlocked():
+        config.data = {"toys": {"root": str(world)}}
+        grid = {"data": "toys", "methods": {"ours": "openset"}, "sources": ("factory",)}
+        config.grids = {"mine": grid | {"tests": tests, "train": changes}}
+    assert rads.sweep(config, tmp_path) == {"toys-ours-factory-0": "done"}
+
+    result = json.loads((tmp_path / "results" / "toys-ours-factory-0.json").read_text())
+    figures = result["tests"]["standard"]["metrics"]["targets"]["site"]
+    assert (figures["openness"], figures["after"]["hos"]) == (0.25, 1)
+    analysis = figures["after"]["analysis"]
+    assert analysis["precision"][2] == 1 and analysis["precision"][-1] == 0.75
+    assert analysis["proxy_distance"]["unknown"] == 2 > analysis["proxy_distance"]["known"]
+    assert sum(analysis["weights"]["unknown"]) == len(analysis["embedding"]["unknown"][0]) == 12
+
+    page = rads.write_report(tmp_path).read_text()
+    assert "| ours | after | HOS | 1.000 [1] | 1.000 [1] |" in page
+    assert "model was kept: adapting needs 30" in page
+    assert len(list((tmp_path / "report").glob("open_set_*.png"))) == 5
+
+
+@pytest.mark.slow
+def test_a_client_needs_neither_the_source_nor_any_download(data, tmp_path, monkeypatch):
+    source = tmp_path / "source"
+    for name in ("bike", "keyboard", "mug"):
+        shutil.copytree(data / "office31" / "amazon" / name, source / name)
+    for name in ("bike", "keyboard", "mug", "scissors", "stapler"):
+        shutil.copytree(data / "office31" / "webcam" / name, tmp_path / "photos" / name)
+    parts, site = tmp_path / "parts.safetensors", tmp_path / "site.safetensors"
+    tiny.finish(tiny.start("vendor", source, "--with-styles", "--out", parts))
+    shutil.rmtree(source)
+    for name in ("HF_HOME", "HF_HUB_CACHE", "RADS_CACHE"):
+        monkeypatch.setenv(name, str(tmp_path / "empty"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+
+    tiny.finish(tiny.start("adapt", parts, tmp_path / "photos", "--out", site))
+    plainly = "--model", site, "--num-styles", 0, "--out", tmp_path / "check"
+    tiny.finish(tiny.start("evaluate", tmp_path / "photos", *plainly))
+    assert json.loads((tmp_path / "check" / "metrics.json").read_text())["hos"] > 0.9
+    image = next((tmp_path / "photos" / "bike").iterdir())
+    tiny.finish(tiny.start("predict", image, "--model", site, "--out", tmp_path / "voted"))
+    assert tiny.read_rows(tmp_path / "voted" / "decisions.csv")[0]["votes"] == '{"bike": 10}'
+    assert not list((tmp_path / "empty").rglob("*.safetensors"))
