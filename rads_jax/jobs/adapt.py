@@ -57,7 +57,9 @@ def adapt(
     check_client(config, parent)
     files = distinct_files(images, progress)
     whole = config.to_dict()
-    recipe = {key: whole[key] for key in ("seed", "client", "augment", "frozen_norm")} | {
+    recipe: dict[str, Any] = {
+        key: whole[key] for key in ("seed", "client", "augment", "frozen_norm")
+    } | {
         "parent": _parent_record(model, parent),
         "precision": parent.network.precision,
         "images": hashlib.sha256("".join(map(digest, files)).encode()).hexdigest()[:16],

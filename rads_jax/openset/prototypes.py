@@ -23,6 +23,8 @@ _SPARSEST = 5
 _CLUSTER_SIZE, _CLUSTERS = 8, 2
 # The weight of the vendor's mean in a class's refreshed one.
 _INHERITED = 0.2
+# The cosine that a unit of the target's log-odds of unknown is worth, and the least of either share.
+_PRIOR, _RAREST = 0.02, 0.03
 # A logit is this multiple of a cosine.
 _SHARPNESS = 20
 
@@ -91,7 +93,7 @@ def label_target(
         rule.threshold * (best + jnp.median(best)) / 2, rule.floor * source.typical
     )
     nearest = cosines.argmax(-1)
-    labels = jnp.where(cosines.max(-1) > needed[nearest], nearest, known)
+    labels = jnp.where(_known(cosines.max(-1) - needed[nearest]), nearest, known)
 
     def refresh(labels: Array, key: PRNGKeyArray) -> tuple[Array, None]:
         members, unknown = jax.nn.one_hot(labels, known, axis=0), labels == known
@@ -113,6 +115,15 @@ def cosine_head(key: PRNGKeyArray, source: Prototypes, negatives: int) -> dict[s
     kernel = _SHARPNESS * jnp.concatenate([classes, others]).T / classes.shape[1] ** 0.5
     last = {"kernel": kernel, "bias": jnp.zeros(kernel.shape[1])}
     return {"params": {"centre": centre[0], "classes": last, "offset": jnp.zeros(())}}
+
+
+def _known(margins: Array) -> Array:
+    """Which margins pass a bar that rises with the share of the target that fails it."""
+    known = margins > 0
+    for _ in range(3):
+        unknown = jnp.mean(~known, dtype=margins.dtype).clip(_RAREST, 1 - _RAREST)
+        known = margins > _PRIOR * jax.scipy.special.logit(unknown)
+    return known
 
 
 def _frame(means: Array) -> tuple[Array, Array]:
