@@ -31,7 +31,7 @@ def get_config(overlay: str = "default") -> ConfigDict:
     config.data.classes = ""
     config.data.validation_share = 0.1  # Held out, to set the operating point.
     config.data.max_per_class = 0  # In each domain; 0 is all.
-    config.data.size = 224
+    config.data.size = 0  # The side of an image; 0 is the model's own.
 
     vendor = config.vendor = ConfigDict()
     vendor.views = 1  # Crops and mirror images of each picture, up to 6.
@@ -84,7 +84,7 @@ _PAPER = {
 }
 _CHANGES: dict[str, dict[str, Any]] = {
     "default": {},
-    "best": {"vendor.views": 3, "client.views": 3},
+    "best": {"vendor.views": 3, "client.views": 3, "client.neighbours": 20},
     "paper": _PAPER,
     "paper_trained": _PAPER | {"vendor.backbone_rate": 0.1, "client.backbone_rate": 0.1},
     "smoke": {

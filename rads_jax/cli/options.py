@@ -41,7 +41,10 @@ SHARED: dict[str, dict[str, Any]] = {
     "--model": {
         "help": f"a model file, a ResNet's weights, or a name (default: {shipped.DEFAULT_MODEL})"
     },
-    "--config": {"metavar": "NAME", "help": "default, best, paper, or a file (default: default)"},
+    "--config": {
+        "metavar": "NAME",
+        "help": "a recipe (default, best, paper, paper_trained) or a file",
+    },
     "--stylizer": {"help": f"a stylizer file (default: {shipped.DEFAULT_STYLIZER})"},
     "--num-styles": {
         "type": whole(0, 1000),

@@ -115,7 +115,8 @@ def ranking(rows: Sequence[Mapping[str, Any]], models: Sequence[str]) -> str:
         f"{models[row['index']]}"
         for row in rows
     ]
-    return "\n".join([*lines, "Higher is better, among models of the same classes and recipe."])
+    advice = "Higher is better, only among models of the same classes, backbone and recipe."
+    return "\n".join([*lines, advice])
 
 
 def adaptation(report: Mapping[str, Any], out: str) -> str:
@@ -133,7 +134,7 @@ def adaptation(report: Mapping[str, Any], out: str) -> str:
         return "\n".join(
             [*lines, f"Wrote {out} as the vendor's model, unchanged: {report['kept']}."]
         )
-    changes = f"{report['changed']:,} answers changed. Without labels, their accuracy is not known."
+    changes = f"Answers changed: {report['changed']:,}. Without labels, the accuracy is not known."
     return "\n".join([*lines, changes, f"Wrote {out}."])
 
 

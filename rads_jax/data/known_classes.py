@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import logging
 
 from ml_collections import ConfigDict
 
@@ -15,6 +16,8 @@ from rads_jax.models.inheritable import UNKNOWN
 
 # A class's mean is handed over, so it must never be one image's feature.
 _FEWEST_AVERAGED = 4
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,5 +77,9 @@ def find_vendors_images(data: ConfigDict, seed: int) -> VendorsImages:
 
 
 def _once_each(examples: list[Example]) -> list[Example]:
-    """Without copies within a class, which could be both learnt from and held out."""
-    return list({(name_key(x.label), digest(x.file)): x for x in examples}.values())
+    """Without copies, which could be both learnt from and held out, or lie in two classes."""
+    distinct = {(name_key(x.label), digest(x.file)): x for x in examples}
+    classes = collections.Counter(content for _, content in distinct)
+    if disputed := [x.file for (_, content), x in distinct.items() if classes[content] > 1]:
+        _log.warning("Left out for being in two classes: %d, as %s.", len(disputed), disputed[0])
+    return [x for (_, content), x in distinct.items() if classes[content] == 1]

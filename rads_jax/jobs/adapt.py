@@ -18,6 +18,8 @@ from rads_jax.jobs.inheriting import Trainer, working_towards
 from rads_jax.jobs.recipes import load_recipe
 from rads_jax.models.classifier import Classifier
 from rads_jax.openset import handover
+from rads_jax.openset.prototypes import variety
+from rads_jax.runtime import container
 from rads_jax.runtime.devices import PrecisionChoice
 from rads_jax.runtime.files import PathLike, check_new_file
 from rads_jax.runtime.hub import sha256
@@ -28,20 +30,22 @@ Report = dict[str, Any]
 
 # With fewer, a target's mean and neighbours are mostly noise.
 MIN_IMAGES = 30
+# With less, the images are one picture over and over. One class of Office-31 has about 0.4 or more.
+_MIN_VARIETY = 0.15
 
 
 def adapt(
     model: Classifier | PathLike,
     images: Pictures,
-    config: str | ConfigDict = "default",
+    config: PathLike | ConfigDict = "default",
     *,
     out: PathLike | None = None,
     progress: Progress = silent,
 ) -> tuple[Classifier, Report]:
     """Adapts a vendor's model to unlabelled images, and reports what changed.
 
-    If there are too few images, or the adapted model collapses, the vendor's is kept, and the
-    report's `kept` says why.
+    If the images are too few or too alike, or the adapted model collapses, the vendor's is kept,
+    and the report's `kept` says why.
 
     Args:
         model: From `vendor`, or its file.
@@ -69,11 +73,14 @@ def adapt(
         adapted, report = train_client(
             Trainer(config, "client", files, store, workdir, progress), parent
         )
+        training = recipe | {"report": report}
         if not report["kept"]:
             origin = f"adapted from {recipe['parent']['weights'][:16]} ({parent.origin})"
             adapted = dataclasses.replace(adapted, origin=origin)
+        elif not isinstance(model, Classifier):
+            training = container.read(Path(model)).header.get("training", {})
         if out is not None:
-            save_model(adapted, out, training=recipe | {"report": report})
+            save_model(adapted, out, training=training)
     return adapted, report
 
 
@@ -118,10 +125,10 @@ def check_client(config: ConfigDict, model: Classifier) -> None:
 def train_client(trainer: Trainer, parent: Classifier) -> tuple[Classifier, Report]:
     """The adapted model, or `parent` if it is kept, and what changed."""
     features, model = trainer.features(parent), parent
-    kept = f"adapting needs {MIN_IMAGES} different images, and there are {len(trainer.files)}"
-    if len(trainer.files) >= MIN_IMAGES:
-        objective = _objective(trainer, parent, features)
-        adapted = trainer.fit(handover.for_adapting(parent), objective, trainer.config.client.steps)
+    own = trainer.config.client
+    if not (kept := _too_little(parent, features[0])):
+        start = handover.for_adapting(parent, keep_point=own.method != "paper")
+        adapted = trainer.fit(start, _objective(trainer, parent, features), own.steps)
         kept = _collapse(parent, adapted)
         model = parent if kept else adapted
     before = np.asarray(handover.answers(parent, features[0]))
@@ -150,6 +157,13 @@ def _objective(trainer: Trainer, parent: Classifier, features: np.ndarray) -> op
     return openset.FollowLabels(labels, known, source.features)
 
 
+def _too_little(parent: Classifier, features: np.ndarray) -> str:
+    if len(features) < MIN_IMAGES:
+        return f"adapting needs {MIN_IMAGES} different images, and there are {len(features)}"
+    alike = variety(handover.source_prototypes(parent), features) < _MIN_VARIETY
+    return "the images are too alike to learn from" if alike else ""
+
+
 def _collapse(parent: Classifier, adapted: Classifier) -> str:
     """Judged on the vendor's class means, since a target may rightly be all of one class."""
     means = handover.source_prototypes(parent).features
@@ -163,6 +177,8 @@ def _collapse(parent: Classifier, adapted: Classifier) -> str:
 
 def _vendors_model(model: Classifier | PathLike, precision: PrecisionChoice) -> Classifier:
     if isinstance(model, str | os.PathLike):
+        if not Path(model).is_file():
+            raise UsageError(f"{model} is not a file. Give one from `rads vendor`.")
         loaded = load_model(model, precision=precision)
         handover.check_vendors(loaded, str(model))
         return loaded

@@ -1,6 +1,7 @@
 """Pooled features of image files, computed once over all devices, and kept if asked."""
 
 import dataclasses
+import functools
 import io
 import itertools
 import os
@@ -43,7 +44,7 @@ def distinct_files(images: Pictures, progress: Progress = silent) -> list[ImageF
     elif isinstance(images, str | os.PathLike):
         files = find_images(images).paths
     else:
-        files = [file if isinstance(file, Packed) else Path(file) for file in images]
+        files = list(map(_listed, images))
     check_count(len(files))
     check_readable(files, "Checking images", progress)
     return by_content(files)
@@ -70,11 +71,12 @@ class FeatureStore:
 
     def __init__(self, folder: Path | None = None, progress: Progress = silent) -> None:
         self._folder, self._progress = folder, progress
+        self._digest = functools.cache(digest)
         self._shelves: dict[str, dict[str, np.ndarray]] = {}
 
     def __call__(self, model: Classifier, files: Sequence[ImageFile], views: int = 1) -> np.ndarray:
         """`[views, files, features]`, for the first of `VIEWS`."""
-        backbone, names = model.backbone(), list(map(digest, files))
+        backbone, names = model.backbone(), list(map(self._digest, files))
         identity = f"{pack_model(backbone).checksum()[:16]}-{backbone.network.precision}"
         shelves = []
         for view in range(views):
@@ -121,6 +123,12 @@ def _encode(
     if not (finite := np.isfinite(features).all(-1)).all():
         raise RadsError(f"The backbone's output for {files[finite.argmin()]} is not finite.")
     return features
+
+
+def _listed(file: object) -> ImageFile:
+    if not isinstance(file, str | os.PathLike | Packed):
+        raise UsageError("A list of images must hold paths. Stack arrays into one.")
+    return file if isinstance(file, Packed) else Path(file)
 
 
 def _as_file(name: str, pixels: np.ndarray) -> Packed:

@@ -221,6 +221,8 @@ def _class_names(model: Model, given: Sequence[str] | PathLike | None) -> tuple[
             f"The model has {len(own)} classes, and {len(names)} class names were given. "
             "Give one name for each, in a file one on each line with no header."
         )
+    if own and isinstance(model, Classifier) and model.open_set and names[-1] != own[-1]:
+        raise UsageError(f"The last class of an open-set model must keep the name {own[-1]}.")
     if len(set(names)) < len(names):
         repeated = next(name for i, name in enumerate(names) if name in names[:i])
         raise UsageError(f"Two classes are named {repeated!r}. Give each its own name.")

@@ -3,19 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
+from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
 from rads_jax.errors import UsageError
 from rads_jax.jobs.features import VIEWS
 from rads_jax.runtime.configs import check_rules, load_config, overlays
+from rads_jax.runtime.files import PathLike
 
 _CONFIG = "openset"
 
 
-def load_recipe(config: str | ConfigDict, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
+def load_recipe(
+    config: PathLike | ConfigDict, overrides: Mapping[str, Any] | None = None
+) -> ConfigDict:
     """A checked config. A bare overlay, such as `best`, stands for that of `openset`."""
-    if isinstance(config, str):
-        known = overlays(_CONFIG)
+    if not isinstance(config, ConfigDict):
+        config, known = str(config), overlays(_CONFIG)
         if config not in known and not config.partition(":")[0].endswith((".py", _CONFIG)):
             raise UsageError(
                 f"{config} is neither a recipe ({', '.join(known)}) nor a Python file."
@@ -23,6 +27,9 @@ def load_recipe(config: str | ConfigDict, overrides: Mapping[str, Any] | None = 
         config = load_config(f"{_CONFIG}:{config}" if config in known else config, overrides)
     if config.get("job") != "vendor":
         raise UsageError(f"This config is not one for vendor and adapt. Start from `{_CONFIG}`.")
+    wanted, given = (flatten_dict(x.to_dict(), sep=".") for x in (load_config(_CONFIG), config))
+    if missing := wanted.keys() - given.keys():
+        raise UsageError(f"This config lacks {min(missing)}. Start from `{_CONFIG}`.")
     check_recipe(config)
     return config
 
@@ -32,7 +39,7 @@ def check_recipe(config: ConfigDict) -> None:
     vendor, client = config.vendor, config.client
     rules = {
         "seed": (0 <= config.seed < 2**32, "from 0 to 2**32 - 1"),
-        "data.size": (32 <= config.data.size <= 1024, "from 32 to 1024"),
+        "data.size": (config.data.size in (0, *range(32, 1025)), "0, or from 32 to 1024"),
         "data.validation_share": (0 < config.data.validation_share <= 0.5, "above 0, up to 0.5"),
         "vendor.head_widths": (
             all(isinstance(x, int) and x > 0 for x in vendor.head_widths),
@@ -54,6 +61,6 @@ def check_recipe(config: ConfigDict) -> None:
         rules |= {x: (least <= config[x] <= most, f"from {least} to {most}") for x in keys.split()}
     for key in ("vendor.learning_rate", "client.learning_rate"):
         rules[key] = (0 < config[key] <= 1, "above 0, up to 1")
-    if vendor.head_widths:
-        rules["vendor.steps"] = (vendor.steps >= 1, "at least 1 for a head with layers")
+    if vendor.head_widths or vendor.backbone_rate:
+        rules["vendor.steps"] = (vendor.steps >= 1, "at least 1 for layers or a backbone to learn")
     check_rules(config, rules)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from rads_jax.jobs.styles import sample_bank
 from rads_jax.models.classifier import Classifier
 from rads_jax.models.inheritable import UNKNOWN
 from rads_jax.openset import handover
-from rads_jax.runtime import container
+from rads_jax.runtime import container, hub
 from rads_jax.runtime.configs import changed
 from rads_jax.runtime.files import PathLike, check_new_file
 from rads_jax.runtime.model_files import load_model, save_model
@@ -32,17 +33,19 @@ Report = dict[str, Any]
 
 # The images in each style, and the fewest and the most styles.
 _AVERAGED, _FEWEST_STYLES, _MOST_STYLES = 5, 10, 32
+# A mean of unit features is this long only if they hardly differ.
+_ONE_PICTURE = 0.9995
 
 _log = logging.getLogger(__name__)
 
 
 def vendor(
     labelled: PathLike,
-    config: str | ConfigDict = "default",
+    config: PathLike | ConfigDict = "default",
     *,
     out: PathLike | None = None,
-    classes: str = "",
-    domains: str = "",
+    classes: str | Sequence[str] = "",
+    domains: str | Sequence[str] = "",
     model: PathLike = "",
     with_styles: bool = False,
     progress: Progress = silent,
@@ -53,16 +56,16 @@ def vendor(
         labelled: Class folders, domains of them, or a prepared data set.
         config: The recipe `default`, `best` or `paper`, a config's name, or a loaded one.
         out: A new file to save the model as.
-        classes: Those to learn, between commas. By default, all.
-        domains: Those to learn from, between commas, if `labelled` has several.
+        classes: Those to learn, as a list or between commas. By default, all.
+        domains: Likewise those to learn from, if `labelled` has several.
         model: The backbone, in place of the config's. As for `load_model`.
         with_styles: Adds averaged styles of the images, with their stylizer, for TT-NSS.
         progress: Told of the work.
     """
     given = {
         "data.root": labelled,
-        "data.classes": classes,
-        "data.sources": domains,
+        "data.classes": classes if isinstance(classes, str) else ",".join(classes),
+        "data.sources": domains if isinstance(domains, str) else ",".join(domains),
         "model": model,
     }
     config = changed(load_recipe(config), {key: str(x) for key, x in given.items() if x})
@@ -88,8 +91,11 @@ def prepare_vendor(config: ConfigDict) -> tuple[VendorsImages, Classifier]:
     check_count(len(images.examples))
     _log.info("Images: %s.", ", ".join(f"{name} {n}" for name, n in images.counts().items()))
     pretrained = load_model(config.model, precision=config.precision)
-    preprocessing = dataclasses.replace(pretrained.preprocessing, size=config.data.size, crop=None)
-    origin = f"inheritable, on {pretrained.origin}"
+    size = config.data.size or pretrained.preprocessing.size
+    preprocessing = dataclasses.replace(pretrained.preprocessing, size=size, crop=None)
+    # Any other origin may hold the name of one of the vendor's files.
+    published = pretrained.origin.partition("@")[0] in (*hub.CLASSIFIERS, *hub.BACKBONES)
+    origin = f"inheritable, on {pretrained.origin if published else 'weights of its own'}"
     return images, dataclasses.replace(
         pretrained.backbone(), preprocessing=preprocessing, origin=origin
     )
@@ -123,7 +129,13 @@ def train_vendor(
     trainer = Trainer(config, "vendor", [x.file for x in images.training], store, workdir, progress)
 
     def prototypes(model: Classifier) -> openset.Prototypes:
-        return openset.class_prototypes(trainer.features(model).mean(0), labels, known)
+        found = openset.class_prototypes(trainer.features(model).mean(0), labels, known)
+        if (alike := np.linalg.norm(found.means, axis=-1) > _ONE_PICTURE).any():
+            raise UsageError(
+                f"The images of {names[alike.argmax()]} are all but one picture, which their mean "
+                "would give away. Give different ones, or leave it out with --classes."
+            )
+        return found
 
     network = backbone.network.clone(
         num_classes=known + 1, negatives=own.negatives_per_class * known,
@@ -164,8 +176,8 @@ def _with_styles(
     model: Classifier, examples: list[Example], config: ConfigDict, progress: Progress
 ) -> Classifier:
     stylizer = load_stylizer(config.stylizer, precision=config.precision)
-    files = {"source": [example.file for example in examples]}
-    bank = sample_bank(stylizer, files, config.data.size, _AVERAGED * _MOST_STYLES, progress)
+    files, size = {"source": [example.file for example in examples]}, model.preprocessing.size
+    bank = sample_bank(stylizer, files, size, _AVERAGED * _MOST_STYLES, progress)
     if len(bank) < _AVERAGED * _FEWEST_STYLES:
         raise UsageError(
             f"Styles need {_AVERAGED * _FEWEST_STYLES} training images, since each is the mean of "

@@ -51,15 +51,23 @@ def for_clients(
     """
     logits, known = joint_logits(model, held_out), model.head.known
     margins = logits[:, :known].max(-1) - logits[:, known:].max(-1)
-    model = _with_offset(model, operating_point * jnp.median(margins))
+    model = _with_params(model, offset=operating_point * jnp.median(margins))
     source = dataclasses.asdict(prototypes) | {"confidence": known_confidence(logits, known).mean()}
     return dataclasses.replace(model, variables=model.variables | {_SOURCE: source})
 
 
-def for_adapting(model: Classifier) -> Classifier:
-    """`model` without what `for_clients` gave it, which no longer holds once it learns."""
+def for_adapting(model: Classifier, keep_point: bool) -> Classifier:
+    """`model` without what `for_clients` gave it, which no longer holds once it learns.
+
+    With `keep_point`, the operating point moves into the negative classes, where a loss sees it.
+    """
     variables = {name: x for name, x in model.variables.items() if name != _SOURCE}
-    return _with_offset(dataclasses.replace(model, variables=variables), jnp.zeros(()))
+    model = dataclasses.replace(model, variables=variables)
+    own = model.head_variables
+    offset, last = own["params"]["offset"], own["params"]["classes"]
+    if keep_point:
+        last = last | {"bias": jnp.asarray(last["bias"]).at[model.head.known :].add(offset)}
+    return _with_params(model, offset=jnp.zeros(()), classes=last)
 
 
 def check_vendors(model: Classifier, name: str = "The model") -> None:
@@ -81,9 +89,9 @@ def model_inheritability(model: Classifier, features: Features) -> Array:
     return inheritability(logits, model.head.known, model.variables[_SOURCE]["confidence"])
 
 
-def _with_offset(model: Classifier, offset: Array) -> Classifier:
+def _with_params(model: Classifier, **params: Any) -> Classifier:
     own = model.head_variables
-    return model.with_head(own | {"params": own["params"] | {"offset": offset}})
+    return model.with_head(own | {"params": own["params"] | params})
 
 
 @jax.jit(static_argnames=("head", "method", "train"))

@@ -15,13 +15,16 @@ import optax
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from rads_jax.models.inheritable import merge_negatives
+from rads_jax.models.inheritable import merge_negatives, unit
 from rads_jax.models.network import Features
 from rads_jax.openset.losses import Joint, entropy_loss, known_confidence, separation_loss
 
 Rows = Int[Array, " batch"]
 # From features to the joint head's logits. Call it once, so that batch norm sees the whole batch.
 Head = Callable[[Features], Joint]
+
+# The share of its class's direction that a stand-in for an unknown image loses.
+_REMOVED = 0.75
 
 
 class Objective(struct.PyTreeNode, abc.ABC):
@@ -123,11 +126,13 @@ class InheritAndTune(Objective):
 
 
 class FollowLabels(Objective):
-    """Our client: learns the labels of `label_target`, and rehearses every known class.
+    """Our client: learns the labels of `label_target`, and rehearses what the target may lack.
+
+    Blends of an image with a class's mean stand in for that class. An image without most of its
+    nearest class's direction stands in for an unknown one.
 
     Attributes:
-        anchors: The vendor's mean feature of each class. Blends of these with target images keep
-            alive the classes that the target lacks.
+        anchors: The vendor's mean feature of each class.
     """
 
     anchors: Float[Array, "known features"]
@@ -145,8 +150,15 @@ class FollowLabels(Objective):
         classes = jax.random.randint(class_key, (count,), 0, self.known)
         share = jax.random.uniform(share_key, (count, 1), minval=0.5)
         blends = share * self.anchors[classes] + (1 - share) * features[:count]
-        logits = merge_negatives(head(jnp.concatenate([features, blends])), self.known)
-        return _cross_entropy(logits, jnp.concatenate([self.labels[rows], classes]))
+        batch = jnp.concatenate([features, blends, self._without_class(features[-count:])])
+        labels = jnp.concatenate([self.labels[rows], classes, jnp.full_like(classes, self.known)])
+        return _cross_entropy(merge_negatives(head(batch), self.known), labels)
+
+    def _without_class(self, features: Features) -> Features:
+        centre = self.anchors.mean(0, keepdims=True)
+        directions = unit(self.anchors - centre)
+        along = (features - centre) @ directions.T
+        return features - _REMOVED * along.max(-1, keepdims=True) * directions[along.argmax(-1)]
 
 
 def _cross_entropy(logits: Array, labels: Array) -> Array:

@@ -23,8 +23,10 @@ _SPARSEST = 5
 _CLUSTER_SIZE, _CLUSTERS = 8, 2
 # The weight of the vendor's mean in a class's refreshed one.
 _INHERITED = 0.2
-# The cosine that a unit of the target's log-odds of unknown is worth, and the least of either share.
+# What a unit of the target's log-odds of unknown is worth in cosine, and the least either share is.
 _PRIOR, _RAREST = 0.02, 0.03
+# The shares of the floor that a cosine needs as it is, with the target's mean left in.
+_TO_BECOME_KNOWN, _TO_STAY_KNOWN = 0.875, 0.7
 # A logit is this multiple of a cosine.
 _SHARPNESS = 20
 
@@ -82,18 +84,24 @@ def label_target(
 ) -> Int[Array, " batch"]:
     """Each target image's class. That of an unknown one is the number of known classes."""
     centre, classes = _frame(source.means)
-    known, images = len(classes), _without_shift(unit(features) - centre, classes)
+    known, offsets = len(classes), unit(features) - centre
+    images = _without_shift(offsets, classes)
     per_class = max(1, len(images) // (_SPARSEST * known))
     graph = neighbour_graph(images, min(per_class, rule.neighbours))
 
     cosines = graph.smooth(images @ classes.T)
     best = jax.lax.top_k(cosines.T, min(max(3, per_class // 2), len(images)))[0].mean(-1)
     # A class that the target lacks has a poor best image, so the other classes have a say too.
-    needed = jnp.maximum(
-        rule.threshold * (best + jnp.median(best)) / 2, rule.floor * source.typical
-    )
+    floor = rule.floor * source.typical
+    needed = jnp.maximum(rule.threshold * (best + jnp.median(best)) / 2, floor)
     nearest = cosines.argmax(-1)
-    labels = jnp.where(_known(cosines.max(-1) - needed[nearest]), nearest, known)
+    # A narrow target is mostly its own mean, and removing that inflates whatever cosine is left.
+    unshifted = graph.smooth(unit(offsets) @ classes.T)
+    margins = jnp.minimum(
+        cosines.max(-1) - needed[nearest], unshifted.max(-1) - _TO_BECOME_KNOWN * floor
+    )
+    labels = jnp.where(_known(margins), nearest, known)
+    possible = jnp.pad(unshifted > _TO_STAY_KNOWN * floor, ((0, 0), (0, 1)), constant_values=True)
 
     def refresh(labels: Array, key: PRNGKeyArray) -> tuple[Array, None]:
         members, unknown = jax.nn.one_hot(labels, known, axis=0), labels == known
@@ -102,9 +110,17 @@ def label_target(
         clusters, _ = kmeans(key, images, _CLUSTERS * known, 10, where=unknown, count=count)
         others = (images @ unit(clusters).T).max(-1, keepdims=True)
         cosines = jnp.concatenate([images @ unit(moved).T, others], -1)
-        return jnp.where(unknown.any(), graph.smooth(cosines).argmax(-1), labels), None
+        nearest = graph.smooth(cosines).argmax(-1)
+        nearest = jnp.where(possible[jnp.arange(len(images)), nearest], nearest, known)
+        return jnp.where(unknown.any(), nearest, labels), None
 
     return jax.lax.scan(refresh, labels, jax.random.split(key, rule.rounds))[0]
+
+
+def variety(source: Prototypes, features: Features) -> Float[Array, ""]:
+    """The variance among images, over that within a typical class of the source."""
+    offsets = unit(unit(features) - _frame(source.means)[0])
+    return offsets.var(0).sum() / (1 - source.typical**2).clip(1e-6)
 
 
 def cosine_head(key: PRNGKeyArray, source: Prototypes, negatives: int) -> dict[str, Any]:

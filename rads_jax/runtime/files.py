@@ -18,7 +18,7 @@ PathLike = str | os.PathLike[str]
 RUN_RECORD = "rads-run.json"
 RUN_FORMAT_VERSION = 1
 
-_GO_BACK = "Give the earlier values to continue it, or choose another folder."
+_GO_BACK = "Give the earlier values to continue it, or delete it, or write elsewhere."
 
 
 class BusyError(RadsError):

@@ -115,7 +115,7 @@ def test_check_stylizer_finds_that_no_strength_changes_nothing(saved, small, mod
         ("predict photos --out photos/0.png/x", 2, "0.png is a file"),
         ("predict photos --out out --model photos/0.png", 1, "not a safetensors file"),
         ("predict photos --out out --min-agreement 60", 2, "from 0 to 1"),
-        ("predict photos --out out --num-styles 0", 2, "from 1 to 1000"),
+        ("predict photos --out out --num-styles 0", 2, "from 1 up"),
         ("predict photos --out out --config.steps=1", 2, "unrecognized"),
         ("train --config decoder --workdir out --config.step 3", 2, "nearest is --config.steps"),
         ("inspect nothing", 2, "neither a file nor"),

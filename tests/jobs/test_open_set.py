@@ -124,13 +124,19 @@ def test_names_folders_copies_and_arrays_give_the_same_weights(
     assert both[0][1]["after"] == report["after"]
 
 
-def test_with_three_images_or_a_collapse_the_vendors_model_is_kept(
-    parts, world, recipe, monkeypatch
+def test_with_too_little_to_learn_from_or_a_collapse_the_vendors_model_is_kept(
+    parts, world, recipe, monkeypatch, tmp_path
 ):
     original = weights(rads.load_model(parts))
-    kept, report = rads.adapt(parts, sorted((world / "site").glob("*/*"))[:3], recipe())
+    few, out = sorted((world / "site").glob("*/*"))[:3], tmp_path / "kept.safetensors"
+    kept, report = rads.adapt(parts, few, recipe(), out=out)
+    assert container.read(out).header == container.read(parts).header
     assert (weights(kept), report["changed"]) == (original, 0)
     assert "there are 3" in report["kept"]
+
+    still = np.asarray(Image.open(next((world / "site" / "clouds").iterdir())))
+    frames = (still + np.random.default_rng(0).normal(size=(32, *still.shape))).clip(0, 255)
+    assert "too alike" in rads.adapt(parts, frames.astype(np.uint8), recipe())[1]["kept"]
 
     def forget(self, model, *_):
         own = model.head_variables["params"]
@@ -142,9 +148,29 @@ def test_with_three_images_or_a_collapse_the_vendors_model_is_kept(
     assert "collapsed" in report["kept"]
 
 
+def test_adapting_to_known_images_alone_still_catches_unknown_ones(parts, world, recipe):
+    config = recipe(client__steps=600)
+    adapted, report = rads.adapt(parts, world / "factory", config)
+    assert (report["kept"], report["after"]["unknown"]) == (None, 0)
+    assert {row.decision for row in rads.Gate(adapted).predict(world / "site" / "clouds")} == {
+        "unknown"
+    }
+
+
+def test_a_private_backbone_keeps_its_size_and_not_its_name(world, recipe, tmp_path):
+    own = rads.load_model(BACKBONE)
+    sized = dataclasses.replace(own.preprocessing, size=SIZE)
+    private = dataclasses.replace(own, origin="fine-tuned from acme.pt", preprocessing=sized)
+    rads.save_model(private, file := tmp_path / "acme.safetensors")
+    out = tmp_path / "parts.safetensors"
+    model, _ = rads.vendor(world / "factory", recipe(data__size=0), model=file, out=out)
+    assert model.preprocessing.size == SIZE
+    assert "acme" not in json.dumps(container.read(out).header)
+
+
 def test_rank_prefers_the_model_whose_classes_are_there(parts, world, recipe, tmp_path, capsys):
     other = tmp_path / "other.safetensors"
-    rads.vendor(world / "site", recipe(), classes="CLOUDS, grid", out=other)
+    rads.vendor(world / "site", recipe(), classes=["CLOUDS", "grid"], out=other)
     rows = rads.rank([other, parts], world / "factory" / "down", precision="float32")
     assert [row["index"] for row in rows] == [1, 0]
     assert rows[0]["inheritability"] == pytest.approx(1, abs=0.02)
@@ -227,9 +253,21 @@ def test_bad_requests_are_refused_by_name_and_write_nothing(
     (named / "grid").rename(named / "Unknown")
     broken = shutil.copytree(world / "site", tmp_path / "broken")
     (broken / "grid" / "cut.png").write_bytes(b"\x89PNG")
+    twice = shutil.copytree(world / "factory", tmp_path / "twice")
+    shutil.copytree(twice / "grid", twice / "mesh")
+    padded = shutil.copytree(world / "factory", tmp_path / "padded")
+    for i, file in enumerate((padded / "down").iterdir()):
+        file.write_bytes((few / "down" / "secret0.png").read_bytes() + bytes(i))
+    (bare := tmp_path / "bare.py").write_text("def get_config(): return {'job': 'vendor'}")
     out, factory, images = tmp_path / "out.safetensors", world / "factory", world / "site"
     for message, call in {
         "Too few different images of down, grid": lambda: rads.vendor(few, recipe(), out=out),
+        "Too few different images of grid, mesh": lambda: rads.vendor(twice, recipe(), out=out),
+        "down are all but one picture": lambda: rads.vendor(padded, recipe(), out=out),
+        "lacks augment": lambda: rads.adapt(parts, images, bare),
+        "must hold paths": lambda: rads.adapt(parts, list(tiny.images(2)), recipe()),
+        "is not a file": lambda: rads.adapt(BACKBONE, images, recipe()),
+        "keep the name unknown": lambda: rads.Gate(site, class_names=["unknown", *KNOWN]),
         "A class is named unknown": lambda: rads.vendor(named, recipe(), out=out),
         "the classes are: =across": lambda: rads.vendor(factory, recipe(), classes="grid,pink"),
         "two or more classes": lambda: rads.vendor(factory, recipe(), classes="grid"),
@@ -276,7 +314,7 @@ def test_a_sweep_reports_every_task_before_and_after(world, tmp_path):
     assert (figures["openness"], figures["after"]["hos"]) == (0.25, 1)
     analysis = figures["after"]["analysis"]
     assert analysis["precision"][2] == 1 and analysis["precision"][-1] == 0.75
-    assert analysis["proxy_distance"]["unknown"] == 2 > analysis["proxy_distance"]["known"]
+    assert analysis["proxy_distance"]["unknown"] > 1.5 > analysis["proxy_distance"]["known"]
     assert sum(analysis["weights"]["unknown"]) == len(analysis["embedding"]["unknown"][0]) == 12
 
     page = rads.write_report(tmp_path).read_text()

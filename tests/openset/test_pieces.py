@@ -117,6 +117,13 @@ def test_a_shifted_target_is_labelled_and_never_forced_into_two(source, classes,
     assert np.mean(np.asarray(found) == labels) >= 0.95
 
 
+@pytest.mark.parametrize("unknown", range(4, 12))
+def test_one_unknown_object_stays_unknown_whatever_little_it_shares_with_a_class(source, unknown):
+    features, _ = clusters([unknown] * 8, seed=1)
+    narrow = 0.9 * features.mean(0) + 0.1 * features + 0.1 * np.asarray(source.features[0])
+    assert (np.asarray(openset.label_target(KEY, source, narrow)) == KNOWN).all()
+
+
 def test_the_papers_vendor_and_client_learn_what_they_should():
     features, labels = clusters(range(KNOWN))
     head, schedule = openset.InheritableHead(KNOWN, 8, (32,)), openset.Schedule(150, 32, 3e-3)

@@ -88,7 +88,11 @@ def test_the_paper_s_recipes(spec, recipe):
     assert config.nss.consistency_weight == (5 if "pacs" in spec else 2)
 
 
-@pytest.mark.parametrize("path", sorted(CONFIGS.glob("[a-z]*_*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted(x for end in ("erm", "nss", "rsc", "sagnet") for x in CONFIGS.glob(f"*_{end}.py")),
+    ids=lambda path: path.stem,
+)
 def test_each_classifier_config_is_what_its_name_says(path):
     benchmark, _, method = path.stem.replace("_rsc_nss", "_nss").rpartition("_")
     for overlay in ("", "paper", "paper_multi", "cpu", "smoke"):
