@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping, Sequence
 
 from rads_jax.data.folders import find_images
 
@@ -23,18 +24,25 @@ def main(images: str) -> None:
         f"`styles`, {len(paths)} images, compiling": ["styles", images],
         f"`stylize`, {len(paths)} images, compiling": ["stylize", images],
     }
-    print("| Command | Seconds | Peak GB |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/compiled"}
-        for i, (name, arguments) in enumerate(runs.items()):
-            command = [sys.executable, "-m", "rads_jax", *arguments, "--out", f"{scratch}/{i}"]
+        numbered = enumerate(runs.items())
+        time_commands({name: [*x, "--out", f"{scratch}/{i}"] for i, (name, x) in numbered})
+
+
+def time_commands(runs: Mapping[str, Sequence[str]]) -> None:
+    """Runs each one's arguments in turn. They share a compilation cache that starts empty."""
+    print("| Command | Seconds | Peak GB |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as compiled:
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": compiled}
+        for name, arguments in runs.items():
+            command = [sys.executable, "-m", "rads_jax", *arguments]
             start = time.perf_counter()
             process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(process.pid, 0)
             if status:
                 raise SystemExit(f"{name} failed.")
             seconds, gigabytes = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
-            print(f"| {name} | {seconds:.2f} | {gigabytes:.2f} |")
+            print(f"| {name} | {seconds:.2f} | {gigabytes:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

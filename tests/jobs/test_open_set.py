@@ -17,31 +17,16 @@ from rads_jax.runtime import container
 from rads_jax.runtime.files import claim
 from rads_jax.runtime.model_files import pack_model
 from tests import tiny
+from tests.patterns import BACKBONE, KNOWN, SIZE, paint, paint_world
 
 pytestmark = pytest.mark.usefixtures("standard_promotion")
 
-BACKBONE, SIZE = "timm/resnet18.tv_in1k", 32
-KNOWN = ("=across", "down", "grid")
-ALL = (*KNOWN, "clouds")
 PAPER = {"vendor.head_widths": (16,), "vendor.num_negatives": 200, "vendor.learning_rate": 0.01}
-
-
-def paint(root, names, count, seed):
-    rng = np.random.default_rng(seed)
-    for name in names:
-        (root / name).mkdir(parents=True)
-        for i, pixels in enumerate(tiny.images(count, rng.integers(2**31), SIZE)):
-            picture = tiny.stripes(KNOWN.index(name), rng, SIZE) if name in KNOWN else pixels
-            Image.fromarray(picture).save(root / name / f"secret{i}.png")
-    return root
 
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
-    root = tmp_path_factory.mktemp("world")
-    paint(root / "factory", KNOWN, 20, seed=0)
-    paint(root / "site", ALL, 12, seed=1)
-    return root
+    return paint_world(tmp_path_factory.mktemp("world"))
 
 
 @pytest.fixture(scope="module")
@@ -202,15 +187,6 @@ def test_styles_are_averaged_carried_whole_and_give_three_outcomes(
     }
 
 
-def test_unknown_votes_decide_like_any_other_class():
-    counts = np.array([[0, 1, 4], [2, 1, 2], [4, 0, 1]], np.int32)
-    shares, styles, flags = counts / np.float32(5), np.zeros((3, 5), np.int32), np.ones(3, bool)
-    votes = rads.Votes(counts, styles, styles, shares, shares, flags, ~flags, open_set=True)
-    outcomes = [str(rads.Outcome(int(x))) for x in rads.decide(votes).outcome]
-    assert outcomes == ["unknown", "abstain", "accept"]
-    assert rads.decide(dataclasses.replace(votes, open_set=False)).outcome[0] == rads.Outcome.ACCEPT
-
-
 def test_the_papers_recipe_changes_e_alone_and_either_client_takes_its_model(world, recipe):
     parent, report = rads.vendor(world / "factory", recipe("paper"))
     assert report["accuracy"] == 1
@@ -224,6 +200,7 @@ def test_the_papers_recipe_changes_e_alone_and_either_client_takes_its_model(wor
     assert rads.adapt(parent, world / "site", config)[1]["after"]["unknown"] == 12
 
 
+@pytest.mark.slow
 def test_a_backbone_that_learns_resumes_to_the_same_weights(parts, world, recipe, tmp_path):
     config = recipe(
         client__backbone_rate=0.1, client__steps=4, client__batch_size=8, checkpoint_every=2
@@ -292,56 +269,3 @@ def test_bad_requests_are_refused_by_name_and_write_nothing(
         pytest.raises(rads.RadsError, match="Another process"),
     ):
         rads.adapt(parts, images, recipe(), out=out)
-
-
-def test_a_sweep_reports_every_task_before_and_after(world, tmp_path):
-    changes = {"model": BACKBONE, "precision": "float32"}
-    changes |= {"data": {"size": SIZE}, "client": {"steps": 60}}
-    tests = {
-        "standard": {"analyse": True},
-        "only unknown": {"known": False},
-        "more": {"client": {"steps": 60}, "axis": "steps", "at": 60},
-    }
-    config = rads.load_config("office31_openset:cpu")
-    with config.unlocked():
-        config.data = {"toys": {"root": str(world)}}
-        grid = {"data": "toys", "methods": {"ours": "openset"}, "sources": ("factory",)}
-        config.grids = {"mine": grid | {"tests": tests, "train": changes}}
-    assert rads.sweep(config, tmp_path) == {"toys-ours-factory-0": "done"}
-
-    result = json.loads((tmp_path / "results" / "toys-ours-factory-0.json").read_text())
-    figures = result["tests"]["standard"]["metrics"]["targets"]["site"]
-    assert (figures["openness"], figures["after"]["hos"]) == (0.25, 1)
-    analysis = figures["after"]["analysis"]
-    assert analysis["precision"][2] == 1 and analysis["precision"][-1] == 0.75
-    assert analysis["proxy_distance"]["unknown"] > 1.5 > analysis["proxy_distance"]["known"]
-    assert sum(analysis["weights"]["unknown"]) == len(analysis["embedding"]["unknown"][0]) == 12
-
-    page = rads.write_report(tmp_path).read_text()
-    assert "| ours | after | HOS | 1.000 [1] | 1.000 [1] |" in page
-    assert "model was kept: adapting needs 30" in page
-    assert len(list((tmp_path / "report").glob("open_set_*.png"))) == 5
-
-
-@pytest.mark.slow
-def test_a_client_needs_neither_the_source_nor_any_download(data, tmp_path, monkeypatch):
-    source = tmp_path / "source"
-    for name in ("bike", "keyboard", "mug"):
-        shutil.copytree(data / "office31" / "amazon" / name, source / name)
-    for name in ("bike", "keyboard", "mug", "scissors", "stapler"):
-        shutil.copytree(data / "office31" / "webcam" / name, tmp_path / "photos" / name)
-    parts, site = tmp_path / "parts.safetensors", tmp_path / "site.safetensors"
-    tiny.finish(tiny.start("vendor", source, "--with-styles", "--out", parts))
-    shutil.rmtree(source)
-    for name in ("HF_HOME", "HF_HUB_CACHE", "RADS_CACHE"):
-        monkeypatch.setenv(name, str(tmp_path / "empty"))
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-
-    tiny.finish(tiny.start("adapt", parts, tmp_path / "photos", "--out", site))
-    plainly = "--model", site, "--num-styles", 0, "--out", tmp_path / "check"
-    tiny.finish(tiny.start("evaluate", tmp_path / "photos", *plainly))
-    assert json.loads((tmp_path / "check" / "metrics.json").read_text())["hos"] > 0.9
-    image = next((tmp_path / "photos" / "bike").iterdir())
-    tiny.finish(tiny.start("predict", image, "--model", site, "--out", tmp_path / "voted"))
-    assert tiny.read_rows(tmp_path / "voted" / "decisions.csv")[0]["votes"] == '{"bike": 10}'
-    assert not list((tmp_path / "empty").rglob("*.safetensors"))

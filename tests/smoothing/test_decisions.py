@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -57,3 +59,12 @@ def test_each_score_worked_out_by_hand(score, label, value, agreement):
 def test_a_threshold_outside_the_shares_is_refused(threshold):
     with pytest.raises(rads.UsageError, match="min_agreement"):
         rads.decide(votes([[10, 0]]), threshold)
+
+
+def test_unknown_votes_decide_like_any_other_class():
+    counts = np.array([[0, 1, 4], [2, 1, 2], [4, 0, 1]], np.int32)
+    shares, styles, flags = counts / np.float32(5), np.zeros((3, 5), np.int32), np.ones(3, bool)
+    votes = rads.Votes(counts, styles, styles, shares, shares, flags, ~flags, open_set=True)
+    outcomes = [str(rads.Outcome(int(x))) for x in rads.decide(votes).outcome]
+    assert outcomes == ["unknown", "abstain", "accept"]
+    assert rads.decide(dataclasses.replace(votes, open_set=False)).outcome[0] == rads.Outcome.ACCEPT
