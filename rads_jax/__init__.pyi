@@ -4,8 +4,11 @@ from .errors import RadsError as RadsError
 from .errors import UsageError as UsageError
 from .jobs.adapt import adapt as adapt
 from .jobs.adapt import rank as rank
+from .jobs.calibrate import calibrate as calibrate
 from .jobs.evaluate import evaluate as evaluate
 from .jobs.gate import Gate as Gate
+from .jobs.predict import predict as predict
+from .jobs.predict import rethreshold as rethreshold
 from .jobs.predictions import Prediction as Prediction
 from .jobs.prepare import prepare as prepare
 from .jobs.report import write_report as write_report
@@ -29,6 +32,9 @@ from .runtime.configs import load_config as load_config
 from .runtime.model_files import load_model as load_model
 from .runtime.model_files import save_model as save_model
 from .runtime.parallel import parallel as parallel
+from .runtime.policy_files import Policy as Policy
+from .runtime.policy_files import load_policy as load_policy
+from .runtime.policy_files import save_policy as save_policy
 from .runtime.style_files import import_adain as import_adain
 from .runtime.style_files import load_bank as load_bank
 from .runtime.style_files import load_stylizer as load_stylizer

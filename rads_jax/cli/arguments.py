@@ -6,17 +6,20 @@ from pathlib import Path
 from typing import Any
 
 import rads_jax
-from rads_jax.cli.options import SHARED, part, whole
+from rads_jax.cli.options import SHARED, part, share, whole
 from rads_jax.runtime import shipped
 
 _IMAGES = "an image, or a folder that is searched at any depth"
 _FOLDER = "a new or empty folder; run the same command again to resume"
 _CHANGE = "Change its config with --config.key=value."
 _RESTYLING = ("--stylizer", "--style-strength", "--seed", "--precision")
-_GATE = (
-    *("--styles", "--score", "--threshold", "--min-agreement", "--num-styles", "--class-names"),
-    *(*_RESTYLING, "--batch-size"),
+_RULE = ("--policy", "--score", "--threshold", "--min-agreement")
+_VOTING = (
+    *("--styles", "--num-styles", "--class-names", "--size", "--crop", "--interpolation"),
+    *("--normalize", *_RESTYLING, "--batch-size"),
 )
+_GATE = (*_RULE, *_VOTING, "--no-review")
+_MODEL = "a model file, an ONNX file, module:attribute, or a name"
 _BENCHMARKS = "pacs, vlcs, office_home, office31 or visda"
 _LAYOUTS = ("auto", "classes", "domains")
 
@@ -32,6 +35,9 @@ def parse(argv: Sequence[str]) -> dict[str, Any]:
             keys.add_argument(flag, dest=flag.removeprefix("--config."), metavar="VALUE")
         overrides, rest = keys.parse_known_args(rest)
         options["overrides"] = vars(overrides)
+    if options["command"] in ("predict", "evaluate", "calibrate"):
+        resizing = {x: options.pop(x) for x in ("size", "crop", "interpolation") if x in options}
+        options |= {"preprocessing": resizing} if resizing else {}
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return options
@@ -70,13 +76,33 @@ def _parser() -> argparse.ArgumentParser:
     add = command("demo", "Show accepting and abstaining on sample photographs.")
     add("--out", metavar="DIR", help="where to save the sheet (default: demo)")
 
-    add = command("predict", "Accept or abstain on every image.", "--model", *_GATE)
+    add = command("predict", "Accept or abstain on every image.", *_GATE)
     add("images", metavar="IMAGES", help=_IMAGES)
+    add("--model", help=f"{_MODEL} (default: {shipped.DEFAULT_MODEL})")
     add("--out", metavar="DIR", required=True, help=_FOLDER)
+    add("--early-exit", action="store_true", help="with --min-agreement: skip needless votes")
+
+    add = command("calibrate", "Find a score and a threshold with a guarantee.", *_VOTING)
+    add("images", metavar="IMAGES", help="like those to come; for --max-error, in class folders")
+    add("--model", required=True, help=_MODEL)
+    add("--out", metavar="POLICY", required=True, help="a new file")
+    for flag, what in (
+        ("--max-error", "the most that may be wrong among the accepted images"),
+        ("--review-budget", "or else, without labels, the most that may be abstained on"),
+        ("--significance", "the most probability that the promise is false (default: 0.05)"),
+    ):
+        add(flag, type=share, metavar="SHARE", help=what)
+    add("--score", metavar="NAME", help="the only score to try")
+    add("--domains", metavar="A,B", help="default: those that the model was not trained on")
+    add("--layout", choices=_LAYOUTS, help="what the top folders are")
+
+    add = command("rethreshold", "Decide again from saved votes, with no inference.", *_RULE)
+    add("results", metavar="RESULTS", help="the --out of `rads predict`")
+    add("--out", metavar="DIR", required=True, help="a new or empty folder")
 
     add = command("evaluate", "Measure how well each score abstains on labelled images.", *_GATE)
     add("labelled", metavar="LABELLED", help="class folders, domains of them, or a data set")
-    add("--model", required=True, help="a model file, a ResNet's weights, or a name")
+    add("--model", required=True, help=_MODEL)
     add("--out", metavar="DIR", required=True, help=_FOLDER)
     add("--variant", metavar="NAME", help="original (default), wikiart, severity-N, or like fog-3")
     add("--paintings", metavar="STYLES", help="for wikiart: images or a bank")

@@ -36,10 +36,21 @@ def _demo(progress: Progress, **options: Any) -> Result:
 def _predict(progress: Progress, **options: Any) -> Result:
     from rads_jax.jobs.predict import predict
 
-    summary = predict(progress=progress, **options)
-    unknown = ("unknown",) if "unknown" in summary.counts else ()
-    text, code = _table(summary, ("accept", "abstain", *unknown, "error"))
-    return f"{text}\n{summaries.NOT_CALIBRATED}", code
+    return _decisions(predict(progress=progress, **options))
+
+
+def _rethreshold(progress: Progress, **options: Any) -> Result:
+    from rads_jax.jobs.predict import rethreshold
+
+    return _decisions(rethreshold(**options))
+
+
+def _calibrate(progress: Progress, **options: Any) -> Result:
+    from rads_jax.jobs.calibrate import calibrate
+
+    policy = calibrate(progress=progress, **options)
+    code = _SOME_ERRORS if policy.measured["unjudged"] else _DONE
+    return summaries.calibration(policy, options["out"]), code
 
 
 def _evaluate(progress: Progress, **options: Any) -> Result:
@@ -170,6 +181,13 @@ def _import_adain(progress: Progress, encoder: str, decoder: str, out: str) -> R
     return f"Wrote {out}.", _DONE
 
 
+def _decisions(summary: "Summary") -> Result:
+    unknown = ("unknown",) if "unknown" in summary.counts else ()
+    text, code = _table(summary, ("accept", "abstain", *unknown, "error"))
+    lines = [text, summary.promise, *summaries.page(summary.table.parent)]
+    return "\n".join(filter(None, lines)), code
+
+
 def _table(summary: "Summary", kinds: tuple[str, ...]) -> Result:
     return summaries.table(summary, kinds), _SOME_ERRORS if summary.counts.get("error") else _DONE
 
@@ -177,6 +195,8 @@ def _table(summary: "Summary", kinds: tuple[str, ...]) -> Result:
 COMMANDS: dict[str, Callable[..., Result]] = {
     "demo": _demo,
     "predict": _predict,
+    "rethreshold": _rethreshold,
+    "calibrate": _calibrate,
     "evaluate": _evaluate,
     "stylize": _stylize,
     "styles": _styles,

@@ -36,6 +36,8 @@ def run(argv: Sequence[str]) -> int:
     """Runs one command, and returns its exit code."""
     options = parse(argv)
     command = COMMANDS[options.pop("command")]
+    if ":" in options.get("model", ""):
+        sys.path.append("")  # For module:attribute. Last, so that no file here hides a library.
     try:
         with _progress_bars() as progress, _log_lines():
             text, code = command(progress, **options)

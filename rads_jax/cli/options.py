@@ -56,7 +56,27 @@ SHARED: dict[str, dict[str, Any]] = {
         "metavar": "SHARE",
         "help": "0 keeps an image's own style (default: 1)",
     },
-    "--size": {"type": whole(16, 1024), "help": "the side of the resized images (default: 224)"},
+    "--size": {
+        "type": whole(16, 1024),
+        "help": "the side of the resized images (default: the model's own, or 224)",
+    },
+    "--crop": {
+        "type": lambda text: share(text) or None,
+        "metavar": "SHARE",
+        "help": "keep the central square with this share of the shorter side; 0 keeps it all",
+    },
+    "--interpolation": {"choices": ("bilinear", "bicubic"), "help": "the filter for resizing"},
+    "--normalize": {
+        "metavar": "HOW",
+        "help": "for a model that does not do it itself: imagenet, or three means and three "
+        "deviations between commas (default: none)",
+    },
+    "--policy": {"help": "a file from `rads calibrate`, in place of a score and a threshold"},
+    "--no-review": {
+        "dest": "review",
+        "action": "store_false",
+        "help": "write no review page, and keep no small copies of the images",
+    },
     "--seed": {"type": whole(0, 2**32 - 1), "help": "fixes every random choice (default: 0)"},
     "--styles": {"help": "source images or a bank (default: the model's own)"},
     "--score": {

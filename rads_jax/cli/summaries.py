@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rads_jax.jobs.table_runs import Summary
-
-NOT_CALIBRATED = "The threshold is not calibrated: an accepted label can be wrong."
+    from rads_jax.runtime.policy_files import Policy
 
 
 def table(summary: "Summary", kinds: tuple[str, ...]) -> str:
@@ -22,6 +21,44 @@ def table(summary: "Summary", kinds: tuple[str, ...]) -> str:
     if summary.counts.get("error"):
         lines.append("The reason column says what is wrong with each error.")
     return "\n".join(lines)
+
+
+def page(folder: Path) -> list[str]:
+    """Where the review page is, if there is one."""
+    path = folder / "review.html"
+    return [f"To look through the images, open {path}."] if path.exists() else []
+
+
+def calibration(policy: "Policy", out: str) -> str:
+    """The health check's figures, each score's best rule, and the promise."""
+    health, measured, count = policy.health, policy.measured, policy.measured["images"]
+    lines = [f"The health check passed{', with a warning' if health['warnings'] else ''}."]
+    if health.get("restyled_accuracy") is not None:
+        lines[0] += (
+            f" The model is right on {health['plain_accuracy']:.1%} of the images, and on "
+            f"{health['restyled_accuracy']:.1%} of their views."
+        )
+    if "scores" in measured:
+        lines.append(f"  {'score':12}{'threshold':11}{'accepted':10}{'wrong':8}bound")
+        for score, its in measured["scores"].items():
+            lines.append(f"  {score:12}" + (_trial(its, count) if its else "cannot certify"))
+        outcome = f"accepts {measured['accepted']:,}"
+    else:
+        outcome = f"abstains on {measured['abstained']:,}"
+    lines.append(
+        f"Wrote {out}: {policy.score} at {policy.threshold:.4g}, which {outcome} of these "
+        f"{count:,} images."
+    )
+    if measured["unjudged"]:
+        lines.append(f"Left out for errors: {measured['unjudged']:,}.")
+    return "\n".join([*lines, policy.promise])
+
+
+def _trial(trial: Mapping[str, Any], count: int) -> str:
+    return (
+        f"{trial['threshold']:<11.4g}{trial['accepted'] / count:<10.1%}"
+        f"{trial['errors'] / trial['accepted']:<8.1%}{trial['bound']:.1%}"
+    )
 
 
 def accuracies(results: dict[str, Any]) -> list[str]:
@@ -66,7 +103,8 @@ def evaluation(metrics: Mapping[str, Any], out: str) -> str:
     if settings["num_styles"] or settings["threshold"]:
         lines.append(
             f"With {settings['score']} at {settings['threshold']}, {decisions['coverage']:.1%} are "
-            f"{'answered' if 'hos' in metrics else 'accepted'}. The threshold is not calibrated."
+            f"{'answered' if 'hos' in metrics else 'accepted'}. "
+            + metrics.get("promise", "The threshold is not calibrated.")
         )
     if settings["num_styles"] and decisions["accuracy"] is not None:
         lines.append(
@@ -86,7 +124,8 @@ def evaluation(metrics: Mapping[str, Any], out: str) -> str:
             lines.append(_open_set("The answered", metrics["answered"]))
     if metrics["errors"]:
         lines.append(f"Left out for errors, which votes.jsonl explains: {metrics['errors']:,}.")
-    return "\n".join([*lines, f"Wrote {Path(out, 'metrics.json')}, and votes.jsonl beside it."])
+    lines.append(f"Wrote {Path(out, 'metrics.json')}, and votes.jsonl beside it.")
+    return "\n".join([*lines, *page(Path(out))])
 
 
 def cells(statuses: Mapping[str, str]) -> str:

@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Literal
 
 from rads_jax.data.benchmarks import find_benchmark
 from rads_jax.data.examples import Example, by_domain, in_order, name_key
@@ -72,14 +73,17 @@ def find_test_images(
     domains: str = "",
     benchmark: str = "",
     layout: str = "auto",
-    open_set: bool = False,
+    others: Literal["left out", "unknown", "wrong"] = "left out",
 ) -> TestImages:
     """The images under `root` of a model's classes, labelled with its own spelling of them.
 
-    Without `domains`, those among the model's `sources` are left out if any other remains. For an
-    `open_set` model, the images of every other class are kept, as its last.
+    Without `domains`, those among the model's `sources` are left out if any other remains. `others`
+    is what becomes of the classes that the model lacks: `unknown` is its last class, and `wrong`
+    keeps a label that it never gives.
     """
     root, notes = Path(root), []
+    if not class_names:
+        raise UsageError("The model fails, so its classes are not known. Check it and its size.")
     if (root / LABELS).exists():
         found = by_domain(_listed(root, class_names))
     else:
@@ -96,25 +100,26 @@ def find_test_images(
         notes.append(f"The model was trained on {', '.join(overlap)}, so expect inflated figures.")
 
     spellings = {name_key(name): name for name in class_names} | {x: x for x in class_names}
-    known, others = [], collections.Counter[str]()
+    kept, known, lacking = [], 0, collections.Counter[str]()
     for example in (x for name in chosen for x in found[name]):
         if label := spellings.get(example.label, spellings.get(name_key(example.label))):
-            known.append(dataclasses.replace(example, label=label))
+            known += 1
         else:
-            others[example.label] += 1
-            if open_set:
-                known.append(dataclasses.replace(example, label=class_names[-1]))
-    if not known:
+            lacking[example.label] += 1
+            label = {"unknown": class_names[-1], "wrong": example.label}.get(others)
+        if label:
+            kept.append(dataclasses.replace(example, label=label))
+    if not known and others != "unknown":
         raise UsageError(
-            f"No class in {root} ({_some(others)}) is one of the model's ({_some(class_names)}). "
+            f"No class in {root} ({_some(lacking)}) is one of the model's ({_some(class_names)}). "
             "Name the folders as the model names its classes, or give --class-names."
         )
-    if others:
-        fate = "Counted as unknown" if open_set else "Left out"
+    if lacking:
+        fate = "Left out" if others == "left out" else f"Counted as {others}"
         notes.append(
-            f"{fate} {others.total():,} images of classes that the model lacks: {_some(others)}."
+            f"{fate} {lacking.total():,} images of classes that the model lacks: {_some(lacking)}."
         )
-    return TestImages(known, notes)
+    return TestImages(kept, notes)
 
 
 def _listed(root: Path, class_names: Sequence[str]) -> list[Example]:

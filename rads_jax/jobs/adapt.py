@@ -14,14 +14,14 @@ from rads_jax import openset
 from rads_jax.data.images import digest
 from rads_jax.errors import UsageError
 from rads_jax.jobs.features import FeatureStore, Pictures, distinct_files
-from rads_jax.jobs.inheriting import Trainer, working_towards
+from rads_jax.jobs.inheriting import Trainer
 from rads_jax.jobs.recipes import load_recipe
 from rads_jax.models.classifier import Classifier
 from rads_jax.openset import handover
 from rads_jax.openset.prototypes import variety
 from rads_jax.runtime import container
 from rads_jax.runtime.devices import PrecisionChoice
-from rads_jax.runtime.files import PathLike, check_new_file
+from rads_jax.runtime.files import PathLike, check_new_file, working_towards
 from rads_jax.runtime.hub import sha256
 from rads_jax.runtime.model_files import load_model, pack_model, save_model
 from rads_jax.runtime.progress import Progress, silent

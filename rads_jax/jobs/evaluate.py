@@ -1,22 +1,25 @@
 """`rads evaluate`: how well each score abstains on labelled images, as they are or shifted."""
 
 import contextlib
+import functools
 import hashlib
+import itertools
 import json
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from rads_jax.data.examples import Example
 from rads_jax.data.samples import Sample, find_test_images
-from rads_jax.errors import RadsError
+from rads_jax.errors import RadsError, UsageError
 from rads_jax.jobs.gate import Gate
-from rads_jax.jobs.table_runs import JOURNAL, fill_journal, gate_record
+from rads_jax.jobs.judging import judge
+from rads_jax.jobs.rules import promise
+from rads_jax.jobs.table_runs import JOURNAL, VOTES_FILE, fill_journal, finish_journal
 from rads_jax.jobs.variants import WIKIART_STYLIZER, Variant, load_variant, parse_variant
-from rads_jax.models.classifier import Classifier
 from rads_jax.report.measures import Measures, measure_rows
 from rads_jax.report.open_set_measures import measure_open_set
+from rads_jax.report.review import Review, save_preview, write_review
 from rads_jax.runtime.files import (
     RUN_FORMAT_VERSION,
     PathLike,
@@ -27,7 +30,7 @@ from rads_jax.runtime.files import (
 )
 from rads_jax.runtime.progress import Progress, silent
 
-VOTES_FILE, METRICS_FILE = "votes.jsonl", "metrics.json"
+METRICS_FILE = "metrics.json"
 
 # An image, and the name of the change that it gets.
 Case = tuple[Example, str]
@@ -41,7 +44,7 @@ _SAVED = (
 def evaluate(
     labelled: PathLike,
     out: PathLike,
-    model: Classifier | PathLike,
+    model: Any,
     *,
     variant: str = "original",
     paintings: PathLike | None = None,
@@ -54,15 +57,16 @@ def evaluate(
     per_class_and_domain: int = 0,
     per_class: int = 0,
     max_images: int = 0,
+    review: bool = True,
     progress: Progress = silent,
     **options: Any,
 ) -> Measures:
-    """Writes `out/votes.jsonl` and `out/metrics.json`, and returns the latter. It resumes.
+    """Writes `votes.jsonl`, `review.html` and `metrics.json`, and returns the last. It resumes.
 
     Args:
         labelled: Class folders, domains of them, a data set, or a folder with `labels.csv`.
         out: A new or empty folder, or that of the same call.
-        model: As for `load_model`, or what that returns.
+        model: As for `Gate`.
         variant: `original`, `wikiart`, `severity-N`, or one corruption, as in `fog-3`.
         paintings: For `wikiart`, images or a bank.
         frost: Photographs of frost. Without them, `severity-N` has the nine other corruptions.
@@ -74,18 +78,22 @@ def evaluate(
         per_class_and_domain: Samples at most so many images of each class in each domain.
         per_class: At most so many of each class, from the domains pooled.
         max_images: At most so many in all.
+        review: Whether to write the page, and the small pictures that it shows.
         progress: Told of each image.
         **options: `Gate`'s. Its `seed` also fixes the sample and the variant.
     """
     folder, sample = Path(out), Sample(per_class_and_domain, per_class, max_images)
     parse_variant(variant)
     check_output_folder(folder)
+    if options.get("early_exit"):
+        raise UsageError("An evaluation needs every vote. Leave early_exit out.")
     gate = Gate(model, progress=progress, **options)
-    settings = gate_record(gate)
+    settings = gate.record()
     own_bank = getattr(gate.model, "bank", None)
     found = find_test_images(
         labelled, gate.class_names, own_bank.domain_names if own_bank else (),
-        domains=domains, benchmark=benchmark, layout=layout, open_set=gate.open_set,
+        domains=domains, benchmark=benchmark, layout=layout,
+        others="unknown" if gate.open_set else "left out",
     )  # fmt: skip
     shift = load_variant(
         variant, gate.preprocessing.size, gate.seed, paintings=paintings, frost=frost,
@@ -97,20 +105,29 @@ def evaluate(
     votes, journal = folder / VOTES_FILE, folder / JOURNAL
     with claim(folder, {"job": "evaluate", **settings}):
         if not votes.exists():
-            fill_journal(journal, len(cases), lambda n: _rows(gate, shift, cases, n), progress)
-            with journal.open("rb+") as written:
-                os.fsync(written.fileno())
-            journal.replace(votes)
-        rule = gate.score, gate.threshold
-        measures = measure_rows(read_journal(votes), *rule)
+            rows = functools.partial(_rows, gate, shift, cases, folder if review else None)
+            fill_journal(journal, len(cases), rows, progress)
+            finish_journal(journal)
+        measures = measure_rows(read_journal(votes), *gate.rule)
         if not measures["images"]:
             raise RadsError(f"No image could be judged. Each row of {votes} gives the reason.")
         if gate.open_set:
-            measures |= measure_open_set(read_journal(votes), gate.class_names, *rule)
+            measures |= measure_open_set(read_journal(votes), gate.class_names, *gate.rule)
         # The votes do not depend on the rule, so another rule costs no inference.
         settings |= {"score": gate.score, "threshold": gate.threshold}
         notes = [*found.notes, *shift.notes(gate.stylizer.name if gate.stylizer else "")]
         metrics = {"format_version": RUN_FORMAT_VERSION, "settings": settings, "notes": notes}
+        metrics |= {"promise": gate.policy.promise} if gate.policy else {}
+        if review:
+            page = Review(
+                str(labelled),
+                *gate.rule,
+                promise(gate.policy),
+                gate.class_names,
+                gate.unknown,
+                measures["curves"],
+            )
+            write_review(folder, page, _decided(gate, cases, read_journal(votes)))
         write_json(folder / METRICS_FILE, metrics | measures)
     return metrics | measures
 
@@ -132,13 +149,33 @@ def _identity(cases: Sequence[Case]) -> dict[str, Any]:
 
 
 def _rows(
-    gate: Gate, shift: Variant, cases: Sequence[Case], start: int
+    gate: Gate, shift: Variant, cases: Sequence[Case], previews: Path | None, start: int
 ) -> Iterator[dict[str, Any]]:
-    size = gate.batch_size_for(len(cases))
+    size, places = gate.batch_size_for(len(cases)), itertools.count(start)
     for name, change in shift.changes.items():
         examples = [example for example, its in cases[start:] if its == name]
-        rows = gate.judge([example.file for example in examples], size, change)
+        rows = judge(gate, [x.file for x in examples], size, change, previews=bool(previews))
         for x, row in zip(examples, rows, strict=True):
+            if previews:
+                save_preview(previews, next(places), row.previews)
             facts = {"path": x.name, "domain": x.domain, "corruption": name, "true_label": x.label}
             error = row.reason if row.decision == "error" else None
             yield facts | {"error": error} | {name: getattr(row, name) for name in _SAVED}
+
+
+def _decided(
+    gate: Gate, cases: Sequence[Case], rows: Iterable[dict[str, Any]]
+) -> Iterator[dict[str, Any]]:
+    """Saved rows, as the review page takes them."""
+    for (example, change), row in zip(cases, rows, strict=True):
+        file = example.file if isinstance(example.file, Path) else None
+        row |= {"file": file, "group": change}
+        if row["error"]:
+            yield row | {"decision": "error", "reason": row["error"]}
+        else:
+            plain = row["answers"]["confidence"]
+            row |= {
+                "plain_label": plain["label"],
+                "plain_confidence": None if gate.labels_only else plain["score"],
+            }
+            yield row | gate.rule.apply(row, gate.unknown)

@@ -1,13 +1,9 @@
-"""What the vendor's and the client's jobs share: a place to work, and a way to learn."""
+"""What the vendor's and the client's jobs share: a way to learn."""
 
-import contextlib
 import dataclasses
-import shutil
-import tempfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -18,7 +14,6 @@ from rads_jax.errors import RadsError
 from rads_jax.jobs.features import FeatureStore
 from rads_jax.models.classifier import Classifier
 from rads_jax.openset import Objective, Schedule, fit_head
-from rads_jax.runtime.files import PathLike, check_new_file, claim
 from rads_jax.runtime.progress import Progress
 
 
@@ -65,24 +60,3 @@ class Trainer:
         if not all(np.isfinite(x).all() for x in jax.tree.leaves((variables, losses))):
             raise RadsError(f"The loss is not finite. Lower --config.{self.party}.learning_rate.")
         return model.with_head(variables)
-
-
-@contextlib.contextmanager
-def working_towards(out: PathLike | None, settings: Mapping[str, Any]) -> Iterator[Path]:
-    """Holds a folder beside the new file `out`. It stays only if a run stops with checkpoints."""
-    if out is None:
-        with tempfile.TemporaryDirectory() as temporary:
-            yield Path(temporary)
-        return
-    folder = Path(f"{out}.unfinished")
-
-    def has_work() -> bool:
-        return any(folder.glob("*/checkpoints/*"))
-
-    with claim(folder, settings, has_work):
-        try:
-            check_new_file(Path(out))  # Another writer may have finished since the caller looked.
-            yield folder
-        finally:
-            if Path(out).exists() or not has_work():
-                shutil.rmtree(folder)

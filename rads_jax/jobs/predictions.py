@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from rads_jax.data.images import ImageFile
-from rads_jax.smoothing.decisions import Decision, Outcome
+from rads_jax.jobs.rules import Rule
+from rads_jax.smoothing.decisions import Outcome
 from rads_jax.smoothing.scores import SCORES, Answer
 from rads_jax.smoothing.votes import Votes
 
-# An image's votes, its decision, and its answer by each score.
-Judged = tuple[Votes, Decision, Mapping[str, Answer]]
+# An image's votes, and its answer by each score that applies.
+Judged = tuple[Votes, Mapping[str, Answer]]
 
 _LIKELIEST = 10
 
@@ -27,7 +28,7 @@ class Prediction:
         label: The class with the highest score. Rely on it only where the decision is `accept`.
         agreement: That class's share of the votes, if there were any.
         plain_label: The model's answer on the image as it is.
-        plain_confidence: The probability of that answer.
+        plain_confidence: The probability of that answer, unless the model gives labels only.
         reason: Why the image was not accepted.
         votes: The number of votes for each class that got any, most first.
         styles: The index in the bank of each view's style.
@@ -37,6 +38,7 @@ class Prediction:
         blank: Whether the picture is blank, and so never accepted.
         plain_probabilities: On the image as it is, for the ten likeliest classes.
         mean_probabilities: Averaged over the views, for the same classes.
+        previews: For the review page, small copies of the image and its views. `Gate` gives none.
     """
 
     path: str
@@ -54,53 +56,43 @@ class Prediction:
     blank: bool = False
     plain_probabilities: dict[str, float] = dataclasses.field(default_factory=dict)
     mean_probabilities: dict[str, float] = dataclasses.field(default_factory=dict)
+    previews: np.ndarray | None = dataclasses.field(default=None, repr=False, compare=False)
 
 
-def describe(path: ImageFile, judged: Judged, class_names: Sequence[str], score: str) -> Prediction:
+def describe(path: ImageFile, judged: Judged, class_names: Sequence[str], rule: Rule) -> Prediction:
     """One image's arrays as a row. With no `class_names`, classes are numbered."""
-    votes, decision, answers = judged
-    outcome, counts = Outcome(int(decision.outcome)), np.asarray(votes.counts)
+    votes, answers = judged
+    counts, cast = np.asarray(votes.counts), int((votes.styles >= 0).sum())
     names = class_names or tuple(map(str, range(len(counts))))
     if len(names) != len(counts):
         return failure(path, f"the model gave {len(counts)} logits for {len(names)} class names")
-    if outcome is Outcome.ERROR:
+    if not votes.valid:
         return failure(path, "the model's or the stylizer's output is not finite")
-    agreeing, total = int(counts[decision.label]), len(votes.styles)
-    reason = ""
-    if votes.blank:
-        reason = "the picture is blank"
-    elif outcome is Outcome.ABSTAIN and score == "agreement":
-        reason = f"only {agreeing} of {total} votes agree"
-    elif outcome is Outcome.ABSTAIN:
-        reason = f"the {score} score is below the threshold"
-        reason += f"; {agreeing} of {total} votes agree" if total else ""
-    elif outcome is Outcome.UNKNOWN:
-        reason = "it is of no class that the model knows"
     ranked = sorted(
         np.flatnonzero(counts).tolist(), key=lambda c: (-counts[c], c != answers["agreement"].label)
     )
     plain, mean = np.asarray(votes.plain_probabilities), np.asarray(votes.mean_probabilities)
     likeliest = np.argsort(-np.maximum(plain, mean), stable=True)[:_LIKELIEST].tolist()
-    return Prediction(
-        path=str(path),
-        decision=str(outcome),
-        label=names[int(decision.label)],
-        agreement=agreeing / total if total else None,
-        plain_label=names[int(votes.plain_label)],
-        plain_confidence=float(votes.plain_confidence),
-        reason=reason,
-        votes={names[c]: int(counts[c]) for c in ranked},
-        styles=tuple(votes.styles.tolist()),
-        view_labels=tuple(names[c] for c in votes.view_labels.tolist()),
-        score=float(decision.score),
-        answers={
+    facts: dict[str, Any] = {
+        "votes": {names[c]: int(counts[c]) for c in ranked},
+        "answers": {
             name: {"label": names[int(answers[name].label)], "score": float(answers[name].score)}
             for name in SCORES
             if name in answers
         },
-        blank=bool(votes.blank),
+        "blank": bool(votes.blank),
+    }
+    return Prediction(
+        path=str(path),
+        **facts,
+        **rule.apply(facts, names[-1] if votes.open_set else None),
+        plain_label=names[int(votes.plain_label)],
+        plain_confidence=float(votes.plain_confidence),
+        styles=tuple(votes.styles[:cast].tolist()),
+        view_labels=tuple(names[c] for c in votes.view_labels[:cast].tolist()),
         plain_probabilities={names[c]: float(plain[c]) for c in likeliest},
         mean_probabilities={names[c]: float(mean[c]) for c in likeliest},
+        previews=None if votes.previews is None else np.asarray(votes.previews[: 1 + cast]),
     )
 
 

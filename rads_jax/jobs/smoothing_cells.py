@@ -12,7 +12,8 @@ from rads_jax.data.folders import find_images
 from rads_jax.data.samples import Sample
 from rads_jax.errors import UsageError
 from rads_jax.jobs.evaluate import evaluate
-from rads_jax.jobs.gate import Gate, resolve_rule
+from rads_jax.jobs.gate import Gate
+from rads_jax.jobs.rules import resolve_rule
 from rads_jax.jobs.train import train
 from rads_jax.jobs.train_classifier import check_config
 from rads_jax.jobs.variants import parse_variant
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
 FIXED = {"data.targets": ""}
 
 # What the sweep itself gives to each test, or would be at odds with the cell.
-_NOT_OPTIONS = "labelled out model options progress seed paintings frost benchmark layout"
+_NOT_OPTIONS = """labelled out model options progress seed paintings frost benchmark layout policy
+early_exit normalize review"""
 # The folder that each kind of variant needs.
 _NEEDS = {"wikiart": "paintings", "severity": "frost", "frost": "frost"}
 
@@ -78,7 +80,7 @@ def start(
     def test(name: str) -> dict[str, Any]:
         return evaluate(
             data.root, work / "tests" / name, trained.model, **shared | dict(cell.tests[name]),
-            benchmark=data.benchmark, layout=data.layout, seed=cell.seed,
+            benchmark=data.benchmark, layout=data.layout, seed=cell.seed, review=False,
             paintings=config.paintings or None, frost=config.frost or None, progress=progress,
         )  # fmt: skip
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,7 +16,13 @@ from rads_jax.runtime import shipped
 from rads_jax.runtime.devices import PrecisionChoice
 from rads_jax.runtime.files import PathLike, check_new_file
 from rads_jax.runtime.progress import Progress, silent
-from rads_jax.runtime.style_files import load_bank, load_stylizer, save_bank
+from rads_jax.runtime.style_files import (
+    load_bank,
+    load_stylizer,
+    pack_bank,
+    pack_stylizer,
+    save_bank,
+)
 from rads_jax.style.bank import StyleBank, labelled_bank, measure
 from rads_jax.style.stylizer import Stylizer
 
@@ -92,3 +99,17 @@ def sample_bank(
     labels, measured = zip(*styles.values(), strict=True)
     levels = jax.device_put(jax.tree.map(lambda *rows: np.concatenate(rows), *measured))
     return labelled_bank(stylizer.encoder, levels, labels)
+
+
+def restyling_record(
+    stylizer: Stylizer, bank: StyleBank, num_styles: int, style_strength: float, seed: int
+) -> dict[str, Any]:
+    """Every setting that decides an image's views."""
+    return {
+        "stylizer": {"name": stylizer.name, "checksum": pack_stylizer(stylizer).checksum()},
+        "styles": {"count": len(bank), "checksum": pack_bank(bank).checksum()},
+        "num_styles": num_styles,
+        "style_strength": style_strength,
+        "seed": seed,
+        "precision": stylizer.encoder.network.precision,
+    }

@@ -10,8 +10,8 @@ import numpy as np
 from rads_jax.data.batches import map_images
 from rads_jax.data.folders import find_images
 from rads_jax.data.images import ImageError, ImageFile
-from rads_jax.jobs.styles import resolve_styles
-from rads_jax.jobs.table_runs import Summary, fill_table, restyling_record
+from rads_jax.jobs.styles import resolve_styles, restyling_record
+from rads_jax.jobs.table_runs import Summary, fill_table
 from rads_jax.models.classifier import Preprocessing
 from rads_jax.models.inputs import as_floats
 from rads_jax.report.sheets import as_pixels, save_png

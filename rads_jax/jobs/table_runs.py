@@ -2,28 +2,20 @@
 
 import collections
 import csv
-import dataclasses
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rads_jax.data.folders import Listing
-from rads_jax.errors import UsageError
-from rads_jax.jobs.gate import Gate
-from rads_jax.models.classifier import Classifier
 from rads_jax.report.tables import write_csv
 from rads_jax.runtime.files import append_journal, claim, read_journal
-from rads_jax.runtime.model_files import pack_model
 from rads_jax.runtime.progress import Progress
-from rads_jax.runtime.style_files import pack_bank, pack_stylizer
-from rads_jax.style.bank import StyleBank
-from rads_jax.style.stylizer import Stylizer
 
-JOURNAL = "unfinished.jsonl"
+JOURNAL, VOTES_FILE = "unfinished.jsonl", "votes.jsonl"
 
 
-@dataclasses.dataclass(frozen=True)
-class Summary:
+class Summary(NamedTuple):
     """A finished table.
 
     Attributes:
@@ -31,41 +23,14 @@ class Summary:
         counts: How many rows have each value of its second column.
         skipped: Files among the images that are not images by their names.
         reused: Rows that an earlier run of the same command had finished.
+        promise: What may be said of the accepted images.
     """
 
     table: Path
     counts: Mapping[str, int]
-    skipped: int
-    reused: int
-
-
-def restyling_record(
-    stylizer: Stylizer, bank: StyleBank, num_styles: int, style_strength: float, seed: int
-) -> dict[str, Any]:
-    """Every setting that decides an image's views."""
-    return {
-        "stylizer": {"name": stylizer.name, "checksum": pack_stylizer(stylizer).checksum()},
-        "styles": {"count": len(bank), "checksum": pack_bank(bank).checksum()},
-        "num_styles": num_styles,
-        "style_strength": style_strength,
-        "seed": seed,
-        "precision": stylizer.encoder.network.precision,
-    }
-
-
-def gate_record(gate: Gate) -> dict[str, Any]:
-    """Every setting that decides an image's votes, for a gate with one of our own models."""
-    if not isinstance(gate.model, Classifier):
-        raise UsageError("Give the model as a name, a file, or what `load_model` returns.")
-    named = dataclasses.replace(
-        gate.model, class_names=gate.class_names, preprocessing=gate.preprocessing
-    )
-    record = {"model": {"origin": gate.model.origin, "checksum": pack_model(named).checksum()}}
-    if gate.stylizer is None or gate.bank is None:
-        return record | {"num_styles": 0, "seed": gate.seed, "precision": named.network.precision}
-    return record | restyling_record(
-        gate.stylizer, gate.bank, gate.num_styles, gate.style_strength, gate.seed
-    )
+    skipped: int = 0
+    reused: int = 0
+    promise: str = ""
 
 
 def fill_journal(
@@ -92,10 +57,12 @@ def fill_table(
     rows_for: Callable[[Sequence[Path]], Iterable[Mapping[str, Any]]],
     progress: Progress,
     upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+    finish: Callable[[Path], None] = lambda journal: journal.unlink(missing_ok=True),
 ) -> Summary:
     """Writes `table` with `rows_for` each image, continuing an earlier run with these settings.
 
-    `upgrade` brings a row that an older version left to today's columns.
+    `upgrade` brings a row that an older version left to today's columns. Once the table is there,
+    `finish` is given the journal, which an earlier run may have dealt with.
     """
     total = len(listing.paths)
     images = {"folder": str(listing.root), "count": total, "fingerprint": listing.fingerprint()}
@@ -105,7 +72,21 @@ def fill_table(
         if not table.exists():
             reused = fill_journal(journal, total, lambda n: rows_for(listing.paths[n:]), progress)
             write_csv(table, columns, map(upgrade, read_journal(journal)))
-        journal.unlink(missing_ok=True)
-        with table.open(encoding="utf-8", errors="replace", newline="") as file:
-            counts = collections.Counter(row.get(columns[1], "") for row in csv.DictReader(file))
-    return Summary(table, counts, listing.skipped, reused)
+        finish(journal)
+        return summarise(table, columns[1])._replace(skipped=listing.skipped, reused=reused)
+
+
+def finish_journal(journal: Path) -> Path:
+    """Keeps a journal that is complete as the saved votes, and gives their path."""
+    votes = journal.with_name(VOTES_FILE)
+    if journal.exists():
+        with journal.open("rb+") as written:
+            os.fsync(written.fileno())
+        journal.replace(votes)
+    return votes
+
+
+def summarise(table: Path, column: str) -> Summary:
+    """Counts the rows of a finished table by `column`."""
+    with table.open(encoding="utf-8", errors="replace", newline="") as file:
+        return Summary(table, collections.Counter(x.get(column, "") for x in csv.DictReader(file)))

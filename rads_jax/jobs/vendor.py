@@ -16,7 +16,7 @@ from rads_jax.data.images import check_readable
 from rads_jax.data.known_classes import VendorsImages, find_vendors_images
 from rads_jax.errors import UsageError
 from rads_jax.jobs.features import FeatureStore, check_count
-from rads_jax.jobs.inheriting import Trainer, working_towards
+from rads_jax.jobs.inheriting import Trainer
 from rads_jax.jobs.recipes import load_recipe
 from rads_jax.jobs.styles import sample_bank
 from rads_jax.models.classifier import Classifier
@@ -24,7 +24,7 @@ from rads_jax.models.inheritable import UNKNOWN
 from rads_jax.openset import handover
 from rads_jax.runtime import container, hub
 from rads_jax.runtime.configs import changed
-from rads_jax.runtime.files import PathLike, check_new_file
+from rads_jax.runtime.files import PathLike, check_new_file, working_towards
 from rads_jax.runtime.model_files import load_model, save_model
 from rads_jax.runtime.progress import Progress, silent
 from rads_jax.runtime.style_files import load_stylizer

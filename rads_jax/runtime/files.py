@@ -4,6 +4,8 @@ import contextlib
 import json
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -100,6 +102,29 @@ def claim(
         yield
     finally:
         lock.release()
+
+
+@contextlib.contextmanager
+def working_towards(
+    out: PathLike | None, settings: Mapping[str, Any], work: str = "*/checkpoints/*"
+) -> Iterator[Path]:
+    """Holds a folder beside the new file `out`. It stays only if a run stops with `work` in it."""
+    if out is None:
+        with tempfile.TemporaryDirectory() as temporary:
+            yield Path(temporary)
+        return
+    folder = Path(f"{out}.unfinished")
+
+    def has_work() -> bool:
+        return any(folder.glob(work))
+
+    with claim(folder, settings, has_work):
+        try:
+            check_new_file(Path(out))  # Another writer may have finished since the caller looked.
+            yield folder
+        finally:
+            if Path(out).exists() or not has_work():
+                shutil.rmtree(folder)
 
 
 def share(folder: Path, job: str, ours: Collection[str]) -> None:

@@ -21,6 +21,8 @@ R = TypeVar("R")
 _CPU_IMAGES, _ACCELERATOR_IMAGES = 1, 16
 # Without views to fill it, a batch of images pays on any device.
 _CPU_PLAIN, _ACCELERATOR_PLAIN = 16, 64
+# In rounds a batch is also one of views, and each image keeps 25 MB of encodings at 224x224.
+_CPU_ROUNDS, _ACCELERATOR_ROUNDS = 8, 64
 
 
 def parallel(function: Callable[P, R], batch_size: int | None = None) -> Callable[P, R]:
@@ -84,11 +86,17 @@ def plain_batch_size() -> int:
     return jax.local_device_count() * (_CPU_PLAIN if on_cpu() else _ACCELERATOR_PLAIN)
 
 
+def rounds_batch_size() -> int:
+    """How many images to vote on together, on this host, when that is done in rounds."""
+    return jax.local_device_count() * (_CPU_ROUNDS if on_cpu() else _ACCELERATOR_ROUNDS)
+
+
 @jax.jit(static_argnames=("function", "mesh"))
 def over_images(function: Callable[[Any, Any], R], model: Any, images: Any, mesh: Mesh) -> R:
     """`function(model, images)`, with each device working on its own rows."""
-    split, own = PartitionSpec("images"), functools.partial(function, model)
-    return jax.shard_map(own, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)(images)
+    split = PartitionSpec("images")
+    specs: dict[str, Any] = {"in_specs": (PartitionSpec(), split), "out_specs": split}
+    return jax.shard_map(function, mesh=mesh, **specs, check_vma=False)(model, images)
 
 
 def batch_mesh(batch_size: int) -> Mesh:

@@ -1,6 +1,7 @@
 """Restyling a batch of images many ways, in chunks and over devices."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -72,18 +73,18 @@ def check_share(name: str, value: float | Array) -> None:
 
 
 def map_views(
-    function: Callable[[Maps], Array],
+    function: Callable[[Maps], Any],
     stylizer: Stylizer,
     images: Maps,
     styles: Style,
     strength: float | Array,
     mesh: Mesh | None,
     chunk_size: int | None = None,
-) -> tuple[Array, Array]:
+) -> tuple[Any, Any]:
     """Applies `function` to each plain image and to its views, without holding them all at once.
 
     Args:
-        function: Maps a batch of images to one row each.
+        function: Maps a batch of images to arrays with one row each.
         stylizer: Encodes each image once.
         images: `[batch, height, width, 3]`.
         styles: Each image's own styles, with leaves `[batch, styles, channels]`.
@@ -97,23 +98,29 @@ def map_views(
     at_224 = _CPU_VIEWS if on_cpu() else _ACCELERATOR_VIEWS
     limit = chunk_size or max(1, at_224 * 224**2 // max(224**2, images.shape[1] * images.shape[2]))
 
-    def group(rows: tuple[Maps, Style]) -> tuple[Array, Array]:
+    def group(rows: tuple[Maps, Style]) -> tuple[Any, Any]:
         plain, own_styles = rows
         content = jax.vmap(stylizer.encoder)(plain[:, None])
 
-        def some_styles(chunk: Style) -> tuple[Array, Array]:
+        def some_styles(chunk: Style) -> tuple[Any, Any]:
             views = jax.vmap(stylizer.views, (0, 1, None), 1)(content, chunk, strength)
             # The plain images go with each chunk of views, so that `function` is compiled once.
             both = jnp.concatenate([plain[None], views])
             results = map_chunks(function, both.reshape(-1, *plain.shape[1:]), limit)
-            results = results.reshape(*both.shape[:2], *results.shape[1:])
-            return jnp.broadcast_to(results[:1], results[1:].shape), results[1:]
+            results = jax.tree.map(lambda x: x.reshape(*both.shape[:2], *x.shape[1:]), results)
+            return (
+                jax.tree.map(lambda x: jnp.broadcast_to(x[:1], x[1:].shape), results),
+                jax.tree.map(lambda x: x[1:], results),
+            )
 
         by_style = jax.tree.map(lambda x: x.swapaxes(0, 1), own_styles)
         of_plain, of_views = map_chunks(some_styles, by_style, max(1, limit - 1))
-        return of_plain[0], of_views.swapaxes(0, 1)
+        return (
+            jax.tree.map(lambda x: x[0], of_plain),
+            jax.tree.map(lambda x: x.swapaxes(0, 1), of_views),
+        )
 
-    def on_device(images: Maps, styles: Style) -> tuple[Array, Array]:
+    def on_device(images: Maps, styles: Style) -> tuple[Any, Any]:
         together = 1 if on_cpu() else max(1, limit // (1 + styles[0].mean.shape[1]))
         return map_chunks(group, (images, styles), together)
 
@@ -123,4 +130,4 @@ def map_views(
     spread = jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=specs, check_vma=False)
     padded = jax.tree.map(lambda x: pad_rows(x, mesh.shape["styles"], axis=1), styles)
     plain, views = spread(images, padded)
-    return plain, views[:, : styles[0].mean.shape[1]]
+    return plain, jax.tree.map(lambda x: x[:, : styles[0].mean.shape[1]], views)

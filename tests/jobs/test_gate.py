@@ -114,7 +114,7 @@ def test_a_fault_of_the_device_stops_the_run(gate, model, photos, monkeypatch):
     def lost(*_, **__):
         raise jax.errors.JaxRuntimeError("INTERNAL: the device is lost")
 
-    monkeypatch.setattr("rads_jax.jobs.gate.smooth", lost)
+    monkeypatch.setattr("rads_jax.jobs.judging.smooth", lost)
     with pytest.raises(rads.RadsError, match="device is lost"):
         list(gate(model).predict(photos))
 

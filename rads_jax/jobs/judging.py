@@ -1,0 +1,103 @@
+"""A gate at work: batches of files go to the devices, and a row comes back for each."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from rads_jax.data.batches import map_images
+from rads_jax.data.images import ImageError, ImageFile
+from rads_jax.errors import RadsError
+from rads_jax.jobs.predictions import Judged, Prediction, describe, failure
+from rads_jax.models.classifier import Classifier
+from rads_jax.models.inputs import Images
+from rads_jax.runtime.devices import seeded_key
+from rads_jax.runtime.parallel import batch_mesh, over_images, parallel, replicate
+from rads_jax.runtime.rounds import Rounds
+from rads_jax.smoothing.scores import SCORES, answer
+from rads_jax.smoothing.votes import Votes, plain_votes, shrink, smooth
+
+if TYPE_CHECKING:
+    from rads_jax.jobs.gate import Gate
+
+_PREVIEW_SIZE = 96
+
+
+def judge(
+    gate: "Gate",
+    files: Sequence[ImageFile],
+    batch_size: int,
+    change: Callable[..., Images] | None = None,
+    *,
+    previews: bool = False,
+) -> Iterator[Prediction]:
+    """A row for each file, in order. `change` alters the pixels first, under `parallel`."""
+    vote = _voter(gate, batch_size, previews * min(_PREVIEW_SIZE, gate.preprocessing.size))
+
+    def rows(batch: Sequence[ImageFile], pixels: np.ndarray) -> Iterator[Prediction]:
+        try:
+            results = vote(pixels)
+        except Exception as error:  # A user's model can raise anything.
+            reason = _model_fault(gate, error)
+            if len(batch) == 1:
+                yield failure(batch[0], reason)
+                return
+            for i in range(len(batch)):  # So that one bad image costs its neighbours nothing.
+                yield from rows(batch[i : i + 1], pixels[i : i + 1])
+        else:
+            for i, path in enumerate(batch):
+                own = jax.tree.map(lambda x, i=i: x[i], results)
+                row = describe(path, own, gate.class_names, gate.rule)
+                yield dataclasses.replace(row, plain_confidence=None) if gate.labels_only else row
+
+    def changed_rows(batch: Sequence[ImageFile], pixels: np.ndarray) -> Iterator[Prediction]:
+        return rows(batch, np.asarray(parallel(change, batch_size)(pixels)) if change else pixels)
+
+    for row in map_images(changed_rows, files, gate.preprocessing, batch_size):
+        yield failure(row.path, row.reason) if isinstance(row, ImageError) else row
+
+
+def _voter(gate: "Gate", batch_size: int, preview_size: int) -> Callable[[np.ndarray], Judged]:
+    mesh, key = batch_mesh(batch_size), seeded_key(gate.seed)
+    model, stylizer, bank = replicate((gate.model, gate.stylizer, gate.bank), mesh)
+    # A model that gives labels alone still has `confidence`, at 1, as evaluations' baseline.
+    scores = [x for x in SCORES if x in (*gate.scores, "confidence")]
+
+    def with_answers(votes: Votes) -> Judged:
+        return votes, {score: answer(votes, score) for score in scores}
+
+    if gate.in_rounds:
+        rounds = Rounds(
+            model, stylizer, bank, key, gate.num_styles, gate.style_strength, gate.on_host,
+            gate.threshold if gate.early_exit else None, preview_size,
+            batch_size + -batch_size % mesh.shape["images"], mesh,
+        )  # fmt: skip
+        return lambda pixels: jax.device_get(with_answers(rounds(pixels)))
+
+    def on_device(images: Images, mesh: Mesh | None = None) -> Judged:
+        if bank is None:
+            small = shrink(images, preview_size)[:, None] if preview_size else None
+            votes = over_images(plain_votes, model, images, mesh)
+            return with_answers(dataclasses.replace(votes, previews=small))
+        votes = smooth(
+            model, stylizer, bank, images, key, gate.num_styles,
+            style_strength=gate.style_strength, preview_size=preview_size, mesh=mesh,
+        )  # fmt: skip
+        return with_answers(votes)
+
+    return parallel(on_device, batch_size)
+
+
+def _model_fault(gate: "Gate", error: Exception) -> str:
+    """Why a user's model failed. Faults of the machine stop the run, and are never recorded."""
+    exhausted = any(words in str(error) for words in ("RESOURCE_EXHAUSTED", "out of memory"))
+    if exhausted or isinstance(error, MemoryError):
+        raise RadsError("Out of memory. Lower batch_size (--batch-size), and run again.") from error
+    restyling_failed = gate.on_host and isinstance(error, jax.errors.JaxRuntimeError)
+    if restyling_failed or isinstance(gate.model, Classifier):
+        raise RadsError(f"The device could not run the model: {error}") from error
+    summary = str(error).strip().partition("\n")[0]
+    return f"the model failed: {type(error).__name__}: {summary}"
