@@ -157,12 +157,12 @@ def test_copies_are_no_evidence_and_other_classes_count_as_wrong(calibrate, root
 
 
 def test_broken_parts_fail_the_health_check_although_every_vote_agrees(calibrate, stylizer, bank):
-    grey = stylizer.replace(variables=jax.tree.map(lambda x: 0 * x, stylizer.variables))
+    wild = stylizer.replace(variables=jax.tree.map(lambda x: 0 * x + 3, stylizer.variables))
     for broken, message in [
         ({"model": lambda x: np.tile([9.0, 0.0], (len(x), 1))}, "answers across for every image"),
         ({"styles": bank[[0] * 4]}, "views are all alike"),
         ({"style_strength": 0.0}, "views are all alike"),
-        ({"stylizer": grey}, "do not show the image"),
+        ({"stylizer": wild}, "do not show the image"),
     ]:
         with pytest.raises(rads.RadsError, match=message):
             calibrate(review_budget=0.5, **broken)
