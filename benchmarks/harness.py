@@ -1,12 +1,14 @@
 """Times pipelines side by side.
 
 Each pipeline has a process of its own, so that peak memory is its own and no thread pool is
-shared. They take turns within every round, so a slow spell of the machine falls on all alike.
+shared. They compile at the same time, and then take turns within every round, so that a slow spell
+of the machine falls on all alike.
 """
 
 import argparse
 import contextlib
 import dataclasses
+import functools
 import importlib.metadata
 import json
 import multiprocessing
@@ -29,7 +31,7 @@ from rads_jax.cli.memory import huge_pages
 # Takes uint8 images on the host, and returns once its result is back there.
 Run = Callable[[np.ndarray], Any]
 
-_run: Run  # Set in each worker.
+_candidates: dict[int, dict[str, Run]] = {}  # In each worker, by the number of images.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,18 +40,21 @@ class Suite:
 
     Attributes:
         baselines: For each pipeline's name, the one that it is compared with.
-        build: Makes a pipeline and facts about it, from its name, ResNet-50's file and a sample.
-        images: In a round, on a CPU and on a GPU.
+        build: From a pipeline's name, ResNet-50's file and the images in a call, makes its
+            candidate forms by name. The fastest on this machine is timed.
+        images: The numbers in a call, on a CPU and on a GPU.
         rounds: Their default number.
         lead_in: Untimed calls at the start of each turn. A virtual machine takes back the memory
             of a process that waits, which a running job never does.
+        options: Further keywords of `build`, with their defaults.
     """
 
     baselines: dict[str, str]
-    build: Callable[[str, Path, np.ndarray], tuple[Run, dict[str, Any]]]
-    images: tuple[int, int]
+    build: Callable[..., dict[str, Run]]
+    images: tuple[tuple[int, ...], tuple[int, ...]]
     rounds: int
-    lead_in: int = 0
+    lead_in: int = 1
+    options: dict[str, int] = dataclasses.field(default_factory=dict)
 
 
 def pictures(count: int, seed: int) -> np.ndarray:
@@ -93,23 +98,55 @@ def _resnet_file() -> Path:
     return hub.classifier_file(shipped.DEFAULT_MODEL)
 
 
-def _build(suite: Suite, name: str, weights: Path, images: np.ndarray) -> dict[str, Any]:
-    """Builds a pipeline in this worker and warms it up."""
-    global _run
-    _run, facts = suite.build(name, weights, images)
-    for _ in range(2):  # The call after compiling is still slow, while its memory is mapped.
-        _run(images)
-    return facts
+def _build(suite: Suite, name: str, weights: Path, counts: list[int]) -> dict[str, Any]:
+    """Builds a pipeline's candidates in this worker, and compiles each for every count."""
+    start = time.perf_counter()
+    for count in counts:
+        _candidates[count] = suite.build(name, weights, count)
+        for run in _candidates[count].values():
+            run(pictures(count, 0))
+    return {"build_seconds": round(time.perf_counter() - start, 1)}
+
+
+def _choose(count: int) -> str:
+    """Keeps the fastest candidate. The calls also warm it up, while its memory is mapped."""
+    runs, images = _candidates[count], pictures(count, 0)
+    best = min(runs, key=lambda name: min(seconds(runs[name], images) for _ in range(3)))
+    _candidates[count] = {best: runs[best]}
+    return best
 
 
 def _time(images: np.ndarray, lead_in: int) -> float:
+    (run,) = _candidates[len(images)].values()
     for _ in range(lead_in):
-        _run(images)
-    return seconds(_run, images)
+        run(images)
+    return seconds(run, images)
 
 
-def benchmark(suite: Suite, names: list[str], count: int | None, rounds: int) -> dict[str, Any]:
-    """Times `names` in turns, on new images every round."""
+def _measure(
+    workers: dict[str, ProcessPoolExecutor], count: int, rounds: int, lead_in: int
+) -> dict[str, Any]:
+    """Times the workers in turns, on new images every round."""
+    chosen = {name: worker.submit(_choose, count).result() for name, worker in workers.items()}
+    times: dict[str, list[float]] = {name: [] for name in workers}
+    for turn in range(rounds):
+        images = pictures(count, 2 + turn)
+        for name, worker in workers.items():
+            times[name].append(worker.submit(_time, images, lead_in).result())
+    return {
+        name: {
+            "chosen": chosen[name],
+            "seconds_per_image": float(f"{statistics.median(own):.4g}"),
+            "range": [float(f"{x:.4g}") for x in (min(own), max(own))],
+        }
+        for name, own in times.items()
+    }
+
+
+def benchmark(
+    suite: Suite, names: list[str], counts: list[int] | None, rounds: int
+) -> dict[str, Any]:
+    """Times `names` on each of `counts` images a call."""
     # The workers share one GPU, so none may reserve all of it or take a second one.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
@@ -118,50 +155,49 @@ def benchmark(suite: Suite, names: list[str], count: int | None, rounds: int) ->
     with ProcessPoolExecutor(1, spawn) as probe:
         hardware = probe.submit(_hardware).result()
         weights = probe.submit(_resnet_file).result()
-    count = count or suite.images[hardware["device"] != "cpu"]
+    counts = counts or list(suite.images[hardware["device"] != "cpu"])
 
     with contextlib.ExitStack() as stack:
         workers = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
-        results = {
-            n: w.submit(_build, suite, n, weights, pictures(count, 0)).result()
-            for n, w in workers.items()
-        }
-        times: dict[str, list[float]] = {name: [] for name in names}
-        for turn in range(rounds):
-            for name, worker in workers.items():
-                images = pictures(count, 2 + turn)
-                times[name].append(worker.submit(_time, images, suite.lead_in).result())
+        builds = {n: w.submit(_build, suite, n, weights, counts) for n, w in workers.items()}
+        processes = {name: build.result() for name, build in builds.items()}
+        times = {count: _measure(workers, count, rounds, suite.lead_in) for count in counts}
         for name, worker in workers.items():
-            results[name] |= {
-                "seconds_per_image": round(statistics.median(times[name]), 5),
-                "range": [round(min(times[name]), 5), round(max(times[name]), 5)],
-                "peak_host_gigabytes": round(worker.submit(peak_gigabytes).result(), 2),
-            }
-    return {**hardware, "images": count, "rounds": rounds, "pipelines": results}
+            peak = worker.submit(peak_gigabytes).result()
+            processes[name]["peak_host_gigabytes"] = round(peak, 2)
+    return {**hardware, "rounds": rounds, "processes": processes, "by_images": times}
 
 
 def main(suite: Suite, description: str) -> None:
     """Prints a Markdown table, and saves the figures if asked."""
     every = list(suite.baselines)
     parser = argparse.ArgumentParser(description=description.partition("\n")[0])
-    parser.add_argument("--images", type=int, help=f"in a round (CPU, GPU default: {suite.images})")
+    parser.add_argument(
+        "--images", type=int, nargs="+", help=f"in a call (CPU, GPU default: {suite.images})"
+    )
     parser.add_argument("--rounds", type=int, default=suite.rounds)
     parser.add_argument("--only", nargs="+", choices=every, default=every)
     parser.add_argument("--out", type=Path, help="a JSON file for the figures")
+    for name, default in suite.options.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=default)
     options = parser.parse_args()
 
+    own = {name: getattr(options, name) for name in suite.options}
+    suite = dataclasses.replace(suite, build=functools.partial(suite.build, **own))
     wanted = {*options.only, *(suite.baselines[name] for name in options.only)}
-    report = benchmark(suite, [n for n in every if n in wanted], options.images, options.rounds)
+    names = [name for name in every if name in wanted]
+    report = own | benchmark(suite, names, options.images, options.rounds)
     if options.out:
         options.out.write_text(json.dumps(report, indent=2) + "\n")
-    rows = report.pop("pipelines")
+    processes, by_images = report.pop("processes"), report.pop("by_images")
     print(report)
-    print("| Pipeline | Seconds an image | Range | Speed | Against | Peak GB |")
-    print("|---|---|---|---|---|---|")
-    for name, row in rows.items():
-        own, (low, high), baseline = row["seconds_per_image"], row["range"], suite.baselines[name]
-        speed = rows[baseline]["seconds_per_image"] / own
-        print(
-            f"| {name} | {own:.3g} | {low:.3g}-{high:.3g} | {speed:.2f}x | {baseline} "
-            f"| {row['peak_host_gigabytes']} |"
-        )
+    print("| Images | Pipeline | Seconds an image | Range | Speed | Against | Peak GB |")
+    print("|---|---|---|---|---|---|---|")
+    for count, rows in by_images.items():
+        for name, row in rows.items():
+            took, (low, high), other = row["seconds_per_image"], row["range"], suite.baselines[name]
+            print(
+                f"| {count} | {name} | {took:.3g} | {low:.3g}-{high:.3g} "
+                f"| {rows[other]['seconds_per_image'] / took:.2f}x | {other} "
+                f"| {processes[name]['peak_host_gigabytes']} |"
+            )

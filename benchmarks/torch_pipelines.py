@@ -20,6 +20,22 @@ Pipeline = Callable[[np.ndarray], np.ndarray]
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def candidates(name: str, weights: Path, styles: np.ndarray, count: int) -> dict[str, Pipeline]:
+    """The forms of a named pipeline that may suit `count` images a call, by their batching."""
+    if name == "torch-published":
+        return {"": as_published(weights, styles)}
+    _, form, dtype = name.split("-")
+    views, compiled = len(styles), form == "compiled"
+    if DEVICE.type == "cuda":
+        chunks = {views * min(count, images) for images in ((16,) if compiled else (4, 8, 16))}
+    else:
+        chunks = {1, 2, views}
+    return {
+        f"{chunk} views at once": tuned(weights, styles, getattr(torch, dtype), chunk, compiled)
+        for chunk in sorted(chunks)
+    }
+
+
 def as_published(weights: Path, styles: np.ndarray) -> Pipeline:
     """Float32 and VGG-19, a view at a time, with content and style encoded again for each."""
     encoder, decoder, classifier = (m.to(DEVICE) for m in load_networks(weights, networks.VGG19))
@@ -39,7 +55,9 @@ def as_published(weights: Path, styles: np.ndarray) -> Pipeline:
     return run
 
 
-def tuned(weights: Path, styles: np.ndarray, dtype: torch.dtype, chunk: int) -> Pipeline:
+def tuned(
+    weights: Path, styles: np.ndarray, dtype: torch.dtype, chunk: int, compiled: bool = False
+) -> Pipeline:
     """VGG-16, cached styles, batch norm folded, channels-last, and views in batches of `chunk`."""
     torch.backends.cudnn.benchmark = True
     modules = load_networks(weights, networks.VGG16)
@@ -51,20 +69,24 @@ def tuned(weights: Path, styles: np.ndarray, dtype: torch.dtype, chunk: int) -> 
     with torch.inference_mode():
         cached = networks.statistics(encoder(standardize(as_tensor(styles, dtype))))
 
+    def classify(plain: Tensor) -> Tensor:
+        content = encoder(standardize(plain))
+        targets = torch.cat([networks.adain(one, cached) for one in content.split(1)])
+        targets = targets.contiguous(memory_format=torch.channels_last)
+        views = torch.cat([decoder(part).clamp_(0, 1) for part in targets.split(chunk)])
+        both = torch.cat([plain[:, None], views.unflatten(0, (len(plain), -1))], 1).flatten(0, 1)
+        return classifier(standardize(both).contiguous(memory_format=torch.channels_last))
+
+    if compiled:
+        # CUDA graphs on a GPU, and on a CPU frozen weights, which lets oneDNN fuse and pack them.
+        option = "triton.cudagraphs" if DEVICE.type == "cuda" else "freezing"
+        classify = torch.compile(classify, dynamic=False, options={option: True})
+
     @torch.inference_mode()
     def run(images: np.ndarray) -> np.ndarray:
-        logits = []
-        for plain in as_tensor(images, dtype).split(max(1, chunk // len(styles))):
-            content = encoder(standardize(plain))
-            targets = torch.cat([networks.adain(one, cached) for one in content.split(1)])
-            targets = targets.contiguous(memory_format=torch.channels_last)
-            views = torch.cat([decoder(part).clamp_(0, 1) for part in targets.split(chunk)])
-            both = torch.cat([plain[:, None], views.unflatten(0, (len(plain), -1))], 1).flatten(
-                0, 1
-            )
-            both = standardize(both).contiguous(memory_format=torch.channels_last)
-            logits.append(classifier(both))
-        return _votes(torch.cat(logits), len(images))
+        groups = as_tensor(images, dtype).split(max(1, chunk // len(styles)))
+        # Cloned, because a CUDA graph writes every result in the same place.
+        return _votes(torch.cat([classify(plain).clone() for plain in groups]), len(images))
 
     return run
 

@@ -5,7 +5,6 @@ python -m benchmarks.training [--images N] [--rounds N] [--only NAME ...] [--out
 
 import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,9 +19,9 @@ BASELINES = dict.fromkeys(
 )
 
 
-def _build(name: str, weights: Path, images: np.ndarray) -> tuple[Run, dict[str, Any]]:
+def _build(name: str, weights: Path, count: int) -> dict[str, Run]:
     method, library, variant = name.split("-")
-    styles, labels = pictures(16, seed=1), np.arange(len(images), dtype=np.int32) % 7
+    styles, labels = pictures(16, seed=1), np.arange(count, dtype=np.int32) % 7
     if library == "rads":
         from benchmarks.rads_steps import training_step
 
@@ -35,8 +34,8 @@ def _build(name: str, weights: Path, images: np.ndarray) -> tuple[Run, dict[str,
     def checked(images: np.ndarray) -> None:
         assert math.isfinite(step(images)), "the loss must stay finite"
 
-    return checked, {}
+    return {"": checked}
 
 
 if __name__ == "__main__":
-    main(Suite(BASELINES, _build, images=(4, 16), rounds=5, lead_in=1), __doc__)
+    main(Suite(BASELINES, _build, images=((4,), (32,)), rounds=5), __doc__)

@@ -56,16 +56,19 @@ _rounded.defvjp(lambda x, w: (_rounded(x, w), (x, w)), _rounded_backward)
 @jax.jit(static_argnums=(2, 3, 4), inline=True)
 def convolve(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Precision) -> Maps:
     """Cross-correlates `x`, padded with `padding` zeros on every side, with a square kernel."""
-    if kernel.shape[0] == 1:
-        return matmul(x[:, ::stride, ::stride], kernel[0, 0], precision)
     native = functools.partial(_native, stride=stride, padding=padding)
     on_cpu: Callable[[Maps, Kernel], Maps] = functools.partial(native, precision="float32")
-    if stride == 1 and kernel.shape[0] == 3:
+    if kernel.shape[0] == 1:
+        # On the CPU alone: XLA's GPU compiler aborts on a float32 product of a strided slice.
+        on_cpu = functools.partial(_pointwise, stride=stride, precision=precision)
+    elif stride == 1 and kernel.shape[0] == 3:
         # Not by batch size, which would round an image differently alone and in company.
         large = x.shape[1] * x.shape[2] >= _WINOGRAD_POSITIONS
         worthwhile = large and min(kernel.shape[2:]) >= _PRODUCT_CHANNELS
         if kernel.shape[3] <= _FEW_OUTPUTS:
             on_cpu = functools.partial(_shift_and_add, padding=padding)
+            if precision == "float32":  # An accelerator's own kernel is as slow at this.
+                return on_cpu(x, kernel)
         elif precision == "bfloat16" and worthwhile:
             on_cpu = functools.partial(_winograd, padding=padding)
         elif padding == 0:
@@ -74,6 +77,17 @@ def convolve(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Prec
         on_cpu = functools.partial(_patches, stride=stride, padding=padding)
     return jax.lax.platform_dependent(
         x, kernel, cpu=on_cpu, default=functools.partial(native, precision=precision)
+    )
+
+
+def stored(x: Maps, precision: Precision) -> Maps:
+    """`x`, kept in `precision` on an accelerator, where a residual network waits for memory."""
+    if precision == "float32":
+        return x
+    return jax.lax.platform_dependent(
+        x,
+        cpu=lambda x: x,
+        default=lambda x: jax.lax.optimization_barrier(x.astype(precision)).astype(x.dtype),
     )
 
 
@@ -91,6 +105,10 @@ def _native(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Preci
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
         precision=exactness(precision),
     ).astype(jnp.float32)
+
+
+def _pointwise(x: Maps, kernel: Kernel, stride: int, precision: Precision) -> Maps:
+    return matmul(x[:, ::stride, ::stride], kernel[0, 0], precision)
 
 
 def _pad_and_crop(x: Maps, kernel: Kernel) -> Maps:
@@ -114,9 +132,8 @@ def _shift_and_add(x: Maps, kernel: Kernel, padding: int) -> Maps:
     """A 3x3 convolution as one product for all nine taps, whose planes are shifted and added."""
     height, width = x.shape[1] + 2 * padding - 2, x.shape[2] + 2 * padding - 2
     taps = kernel.swapaxes(2, 3).reshape(-1, x.shape[3])
-    planes = jnp.einsum("tc,nc->tn", taps, x.reshape(-1, x.shape[3])).reshape(
-        3, 3, -1, *x.shape[:3]
-    )
+    planes = jnp.einsum("tc,nc->tn", taps, x.reshape(-1, x.shape[3]), precision="highest")
+    planes = planes.reshape(3, 3, -1, *x.shape[:3])
     planes = jnp.pad(planes, [(0, 0)] * 4 + [(padding, padding)] * 2)
     shifted = [planes[i, j, ..., i : i + height, j : j + width] for i in range(3) for j in range(3)]
     # The barrier keeps the sum planar, where it vectorises.

@@ -1,9 +1,10 @@
 """ResNet-18 and ResNet-50 (He et al. 2016), laid out as torchvision lays them out."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 
-from rads_jax.models.convolution import Maps, Precision
+from rads_jax.models.convolution import Maps, Precision, stored
 from rads_jax.models.layers import Conv, relu
 from rads_jax.models.network import Network
 
@@ -47,7 +48,7 @@ class Block(nn.Module):
             y = ConvNorm(*layer, self.precision, name=f"layer{i + 1}")(relu(y) if i else y, train)
         if self.stride > 1 or x.shape[-1] != y.shape[-1]:
             x = ConvNorm(y.shape[-1], 1, self.stride, self.precision, name="shortcut")(x, train)
-        return relu(x + y)
+        return stored(relu(x + y), self.precision)
 
 
 class Stage(nn.Module):
@@ -83,12 +84,17 @@ class ResNet(Network):
 
     def stage(self, index: int, x: Maps, train: bool = False) -> Maps:
         if index == 0:
-            x = _overlapping_pool(relu(self.stem(x, train)))
+            x = stored(relu(self.stem(x, train)), self.precision)
+            x = jax.lax.platform_dependent(x, cpu=_pool_by_pairs, default=_pool)
         return self.stages[index](x, train)
 
 
-def _overlapping_pool(x: Maps) -> Maps:
-    """3x3 max pooling of non-negative maps at stride 2; on a CPU, faster than `nn.max_pool`."""
+def _pool(x: Maps) -> Maps:
+    return nn.max_pool(x, (3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))
+
+
+def _pool_by_pairs(x: Maps) -> Maps:
+    """`_pool` of non-negative maps, in a form that is faster on a CPU."""
     batch, height, width, channels = x.shape
     x = jnp.pad(x, ((0, 0), (1, 1 + height % 2), (1, 1 + width % 2), (0, 0)))
     x = x.reshape(batch, x.shape[1] // 2, 2, x.shape[2] // 2, 2, channels)

@@ -64,7 +64,7 @@ def parallel(function: Callable[P, R], batch_size: int | None = None) -> Callabl
         def join(*parts: Any) -> np.ndarray:
             return np.concatenate([np.asarray(part)[:size] for part in parts])[: len(images)]
 
-        return jax.tree.map(join, *results)
+        return jax.tree.map(join, *jax.device_get(results))
 
     return spread
 
@@ -109,7 +109,11 @@ def batch_mesh(batch_size: int) -> Mesh:
 def replicate(tree: Any, mesh: Mesh) -> Any:
     """Copies the arrays in `tree` to every device. Those that are there already cost nothing."""
     everywhere = devices.sharding(mesh)
-    return jax.tree.map(
-        lambda x: jax.device_put(x, everywhere) if isinstance(x, jax.Array | np.ndarray) else x,
-        tree,
-    )
+
+    def place(x: Any) -> Any:
+        # Even a `device_put` that moves nothing, for every weight, takes longer than a GPU's vote.
+        there = isinstance(x, jax.Array) and x.sharding.is_equivalent_to(everywhere, x.ndim)
+        movable = isinstance(x, jax.Array | np.ndarray)
+        return jax.device_put(x, everywhere) if movable and not there else x
+
+    return jax.tree.map(place, tree)
