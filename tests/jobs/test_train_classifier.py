@@ -207,6 +207,7 @@ def two_processes(settings, workdirs, second=None):
     ]
 
 
+@pytest.mark.slow
 def test_two_processes_match_one_and_only_the_first_writes(finished, settings, tmp_path):
     for process in two_processes(settings, [tmp_path / "0", tmp_path / "1"]):
         tiny.finish(process)

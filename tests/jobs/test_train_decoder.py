@@ -49,6 +49,7 @@ def test_the_compact_decoder_learns(settings, saved, tmp_path):
         train(load_config("decoder:smoke", settings | more | {"seed": "1"}), tmp_path / "w")
 
 
+@pytest.mark.slow
 def test_the_paper_s_decoder_learns_on_vgg19_to_relu5_1(settings, tmp_path):
     vgg = VGG("vgg19", levels=5, width=4)
     layers = tiny.random_variables(lambda key: vgg.init(key, tiny.EXAMPLE), seed=0)["params"]
