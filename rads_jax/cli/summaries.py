@@ -50,7 +50,8 @@ def calibration(policy: "Policy", out: str) -> str:
         f"{count:,} images."
     )
     if measured["unjudged"]:
-        lines.append(f"Left out for errors: {measured['unjudged']:,}.")
+        fate = "Left out" if "scores" in measured else "Counted as needing review"
+        lines.append(f"{fate} for errors: {measured['unjudged']:,}.")
     return "\n".join([*lines, policy.promise])
 
 

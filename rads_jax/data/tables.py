@@ -49,8 +49,14 @@ def read_class_names(path: Path) -> tuple[str, ...]:
     for number, cells in rows:
         if len(cells) > 1 and len(rows) > 1:
             raise UsageError(f"{path}, line {number}: expected one class name, not {cells}.")
-    names = tuple(name for _, cells in rows for name in cells)
-    return names[1:] if names and names[0].lower() == "class_name" else names
+    # A spreadsheet ends each line with a comma for every empty column.
+    names = tuple(name for _, cells in rows for cell in cells if (name := cell.rstrip(", ")))
+    names = names[1:] if names and names[0].lower() == "class_name" else names
+    if not names:
+        raise UsageError(f"{path} names no class. Give one name on each line.")
+    if len(names) > 1 and all(re.match(r"\d+[,\t]", name) for name in names[-2:]):
+        raise UsageError(f"{path} has a column of numbers, as in {names[-1]!r}. Give names alone.")
+    return names
 
 
 def read_split_list(path: Path) -> list[tuple[str, ...]]:

@@ -57,7 +57,7 @@ def calibrate(
             are labelled, as for `evaluate`.
         model: As for `Gate`.
         max_error: The most that may be wrong among the accepted images, as a share.
-        review_budget: In its place, the most that may be abstained on. It needs no labels.
+        review_budget: In its place, the most that may need review. It needs no labels.
         significance: The most probability that the promise is false.
         score: The only one to try. By default `max_error` tries all, and a budget the default one.
         out: A new file for the policy. The votes stay beside it until it is written.
@@ -87,13 +87,13 @@ def calibrate(
         ]
         judged, failed = [x for x in rows if x["answers"]], [x for x in rows if not x["answers"]]
         for row in failed[:10]:
-            _log.warning("Left out %s: %s", row["path"], row["reason"])
+            _log.warning("Could not judge %s: %s", row["path"], row["reason"])
         if not judged:
             raise RadsError(f"No image could be judged. For the first: {failed[0]['reason']}.")
         health = _health(gate, judged, size, uses_views=score != "confidence")
 
         if max_error is None:
-            rule, measured = within_budget(judged, gate.score, *target.values())
+            rule, measured = within_budget(rows, gate.score, *target.values())
         else:
             scores = [score] if score else gate.scores
             rule, measured = within_error(judged, scores, gate.unknown, *target.values())

@@ -17,6 +17,7 @@ Row = Mapping[str, Any]
 
 # A rule nearer to the target than this would need an estimate that these images cannot give.
 _PROMISING = 0.8
+_NEVER = -1  # The score of an image that no threshold accepts.
 
 
 def within_error(
@@ -37,7 +38,12 @@ def within_error(
     trials = try_rules(answers, len(rows[0]["view_labels"]), significance)
     best = best_rule(trials, max_error)
     if best is None:
-        raise RadsError(_shortfall(trials, len(rows), max_error, significance))
+        right = np.mean([row["plain_label"] == row["true_label"] for row in rows])
+        raise RadsError(
+            f"{_shortfall(trials, len(rows), max_error, significance)}\nThe model is right on "
+            f"{right:.1%} of them. If that is less than you expect, check the order of its class "
+            "names and its normalisation."
+        )
     each = {x: best_rule((t for t in trials if t.score == x), max_error) for x in scores}
     measured = {"accepted": best.accepted, "errors": best.errors, "bound": best.bound}
     measured |= {"rules_tried": len(trials)}
@@ -48,28 +54,28 @@ def within_error(
 def within_budget(
     rows: Sequence[Row], score: str, budget: float, significance: float
 ) -> tuple[Rule, dict[str, Any]]:
-    """The strictest rule by `score` that abstains on at most `budget`, and its figures."""
-    values, count = _values(rows, score), len(rows)
+    """The strictest rule by `score` that leaves at most `budget` for review, and its figures."""
+    judged = _values([row for row in rows if row["answers"]], score)
+    values, count = np.pad(judged, (0, len(rows) - len(judged)), constant_values=_NEVER), len(rows)
     threshold = budget_threshold(values, budget, significance)
     if threshold is None:
         blank = int((values < 0).sum())
         if blank >= _PROMISING * budget * count:
-            cause = f"{blank:,} of them are blank, and a blank picture always needs review"
+            cause = f"{blank:,} of them are blank or cannot be judged, and always need review"
         else:
             cause = f"about {trials_needed(blank / count, budget, significance):,} would be enough"
         raise RadsError(
             f"{count:,} images cannot certify a review budget of {100 * budget:g}%: {cause}. Give "
             "more images, or a larger budget."
         )
-    abstained = int((~reaches(score, values, threshold)).sum())
+    abstained = int((~reaches(score, judged, threshold)).sum())
     return Rule(score, threshold), {"abstained": abstained}
 
 
 def _values(rows: Sequence[Row], score: str, unknown: str | None = None) -> np.ndarray:
     answers = ((row["answers"][score], row["blank"]) for row in rows)
-    never = -1
     return np.array(
-        [never if blank or x["label"] == unknown else x["score"] for x, blank in answers],
+        [_NEVER if blank or x["label"] == unknown else x["score"] for x, blank in answers],
         np.float32,
     )
 

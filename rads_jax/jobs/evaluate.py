@@ -28,6 +28,7 @@ from rads_jax.runtime.files import (
     read_journal,
     write_json,
 )
+from rads_jax.runtime.policy_files import Policy
 from rads_jax.runtime.progress import Progress, silent
 
 METRICS_FILE = "metrics.json"
@@ -93,7 +94,8 @@ def evaluate(
     found = find_test_images(
         labelled, gate.class_names, own_bank.domain_names if own_bank else (),
         domains=domains, benchmark=benchmark, layout=layout,
-        others="unknown" if gate.open_set else "left out",
+        # A policy's promise covers every image that is accepted, whatever its class.
+        others="unknown" if gate.open_set else "wrong" if gate.policy else "left out",
     )  # fmt: skip
     shift = load_variant(
         variant, gate.preprocessing.size, gate.seed, paintings=paintings, frost=frost,
@@ -116,13 +118,14 @@ def evaluate(
         # The votes do not depend on the rule, so another rule costs no inference.
         settings |= {"score": gate.score, "threshold": gate.threshold}
         notes = [*found.notes, *shift.notes(gate.stylizer.name if gate.stylizer else "")]
+        notes += _breach(gate.policy, measures["decisions"]["accuracy"])
         metrics = {"format_version": RUN_FORMAT_VERSION, "settings": settings, "notes": notes}
         metrics |= {"promise": gate.policy.promise} if gate.policy else {}
         if review:
             page = Review(
                 str(labelled),
                 *gate.rule,
-                promise(gate.policy),
+                " ".join([promise(gate.policy), *notes]),
                 gate.class_names,
                 gate.unknown,
                 measures["curves"],
@@ -130,6 +133,17 @@ def evaluate(
             write_review(folder, page, _decided(gate, cases, read_journal(votes)))
         write_json(folder / METRICS_FILE, metrics | measures)
     return metrics | measures
+
+
+def _breach(policy: Policy | None, accuracy: float | None) -> list[str]:
+    """A note, if more of the answers are wrong than the policy allows in the long run."""
+    most = policy.target.get("max_error", 1) if policy else 1
+    if accuracy is None or accuracy >= 1 - most:
+        return []
+    return [
+        f"Here {1 - accuracy:.1%} of the answers are wrong, which is above the policy's target. A "
+        "small set can be by chance. Otherwise, calibrate on images like these."
+    ]
 
 
 def _cases(examples: Sequence[Example], changes: Sequence[str], every: bool) -> list[Case]:

@@ -92,7 +92,7 @@ def _voter(gate: "Gate", batch_size: int, preview_size: int) -> Callable[[np.nda
 
 
 def _model_fault(gate: "Gate", error: Exception) -> str:
-    """Why a user's model failed. Faults of the machine stop the run, and are never recorded."""
+    """Why a user's model failed. Outages and faults of the machine stop the run, unrecorded."""
     exhausted = any(words in str(error) for words in ("RESOURCE_EXHAUSTED", "out of memory"))
     if exhausted or isinstance(error, MemoryError):
         raise RadsError("Out of memory. Lower batch_size (--batch-size), and run again.") from error
@@ -100,4 +100,9 @@ def _model_fault(gate: "Gate", error: Exception) -> str:
     if restyling_failed or isinstance(gate.model, Classifier):
         raise RadsError(f"The device could not run the model: {error}") from error
     summary = str(error).strip().partition("\n")[0]
-    return f"the model failed: {type(error).__name__}: {summary}"
+    reason = f"the model failed: {type(error).__name__}: {summary}"
+    if gate.model.is_down(gate.preprocessing.size):
+        raise RadsError(
+            f"Having worked at first, {reason}. Put that right, and run the same command again."
+        ) from error
+    return reason

@@ -12,7 +12,7 @@ from rads_jax.jobs.gate import Gate
 from rads_jax.jobs.judging import judge
 from rads_jax.jobs.rules import Rule, promise, resolve_rule
 from rads_jax.jobs.table_runs import VOTES_FILE, Summary, fill_table, finish_journal, summarise
-from rads_jax.report.review import PREVIEWS, Review, save_preview, write_review
+from rads_jax.report.review import PAGE, PREVIEWS, Review, save_preview, write_review
 from rads_jax.report.tables import write_csv
 from rads_jax.runtime import shipped
 from rads_jax.runtime.files import RUN_RECORD, PathLike, check_output_folder, claim, read_journal
@@ -128,7 +128,8 @@ def rethreshold(
             first["unknown"] if first else None,
         )
         previews = os.path.relpath((source / PREVIEWS).resolve(), folder.resolve())
-        write_review(folder, page._replace(previews=previews), rows())
+        if (source / PAGE).exists():
+            write_review(folder, page._replace(previews=previews), rows())
         write_csv(folder / TABLE, COLUMNS, rows())
         return summarise(folder / TABLE, "decision")._replace(promise=promise(loaded))
 

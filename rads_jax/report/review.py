@@ -74,17 +74,14 @@ def write_review(folder: Path, review: Review, rows: Iterable[Mapping[str, Any]]
         votes = itertools.islice(row["votes"].items(), _VOTES_SHOWN)
         return [
             *(*start, None, numbers[row["label"]], float(f"{row['score']:.9g}")),
-            *(
-                int(row["blank"]),
-                numbers[row["plain_label"]],
-            ),
+            *(int(row["blank"]), numbers[row["plain_label"]]),
             row["plain_confidence"] and round(row["plain_confidence"], 3),
             [[numbers[name], count] for name, count in votes],
             [numbers[name] for name in row.get("view_labels", ())[:_VIEWS_SHOWN]],
         ]
 
     # Corrections are kept in the browser under this key, which follows the images alone.
-    images = json.dumps([review.title, json.loads((folder / RUN_RECORD).read_text())["images"]])
+    images = json.dumps(json.loads((folder / RUN_RECORD).read_text())["images"])
     settings = review._asdict() | {"previews": _link(review.previews), "class_names": None}
     settings |= {
         "key": hashlib.sha256(images.encode()).hexdigest(),

@@ -118,7 +118,9 @@ def _from_onnx(path: Path) -> Adapted:
         outputs = [session.run([first], {inputs[0].name: chunk})[0] for chunk in chunks]
         return np.concatenate(outputs)[: len(images)]
 
-    return Adapted(run, "onnx", sha256(path), height)
+    weights = Path(f"{path}.data")  # Where PyTorch's exporter puts them.
+    checksum = "".join(sha256(file) for file in (path, weights) if file.exists())
+    return Adapted(run, "onnx", checksum, height)
 
 
 def _onnx_session(path: Path) -> Any:

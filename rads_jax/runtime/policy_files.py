@@ -9,7 +9,6 @@ from typing import Any
 from rads_jax.errors import RadsError, UsageError
 from rads_jax.runtime import container
 from rads_jax.runtime.files import PathLike, write_json
-from rads_jax.runtime.foreign import same_probe
 from rads_jax.runtime.settings import differences
 
 FORMAT_VERSION = 1
@@ -55,10 +54,7 @@ class Policy:
 
     def check(self, settings: Mapping[str, Any]) -> None:
         """Raises `UsageError` unless `settings` are those of the calibration."""
-        changed = differences(self.settings, settings)
-        if same_probe(self.settings["model"], settings["model"]):
-            changed.pop("model.probe", None)
-        if changed:
+        if changed := differences(self.settings, settings):
             changes = (
                 f"{key} was {str(a)[:_SHOWN]} and is now {str(b)[:_SHOWN]}"
                 for key, (a, b) in changed.items()

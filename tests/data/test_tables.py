@@ -43,6 +43,7 @@ def test_unclear_labels_name_the_cause(tmp_path, content, message):
         "\ufeffcafé\r\n\r\n dog, small \r\nfox",
         'Class_Name;\ncafé;\n;\n"dog, small";\nfox;\n',
         "café; dog, small; fox",
+        "class_name,\ncafé,\n,\ndog, small\nfox,,\n",
     ],
 )
 def test_class_names_as_people_save_them(tmp_path, text):
@@ -50,7 +51,15 @@ def test_class_names_as_people_save_them(tmp_path, text):
     assert read_class_names(tmp_path / "names.txt") == ("café", "dog, small", "fox")
 
 
-def test_a_second_column_of_class_names_is_not_guessed_at(tmp_path):
-    (tmp_path / "names.txt").write_text("0;cat\n1;dog\n")
-    with pytest.raises(rads.UsageError, match="line 1: expected one class name"):
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0;cat\n1;dog\n", "line 1: expected one class name"),
+        ("0,cat\n1,dog\n", "a column of numbers"),
+        ("\n", "names no class"),
+    ],
+)
+def test_other_tables_of_class_names_are_not_guessed_at(tmp_path, text, message):
+    (tmp_path / "names.txt").write_text(text)
+    with pytest.raises(rads.UsageError, match=message):
         read_class_names(tmp_path / "names.txt")

@@ -138,6 +138,41 @@ def test_a_model_s_fault_on_one_image_is_that_image_s_error_alone(gate, photos):
         assert reason in rows[3].reason
 
 
+def test_an_outage_stops_a_run_which_resumes_unless_the_model_changed(
+    stylizer, bank, many, tmp_path
+):
+    state = {"calls": 40, "order": [0, 1, 2]}
+
+    def served(views):
+        scores = on_host(views)[:, state["order"]]
+        state["calls"] -= 1
+        if state["calls"] < 0:
+            raise ConnectionError("down")
+        return scores.argmax(-1)
+
+    options = {"model": served, "styles": bank, "stylizer": stylizer, "class_names": NAMES}
+    options |= {"preprocessing": {"size": tiny.SIZE}}
+    with pytest.raises(rads.RadsError, match=r"worked at first.*ConnectionError: down"):
+        rads.predict(many, tmp_path, **options)
+    state |= {"calls": 1000, "order": [0, 2, 1]}
+    with pytest.raises(rads.UsageError, match=r"model\.probe"):
+        rads.predict(many, tmp_path, **options)
+    state["order"] = [0, 1, 2]
+    summary = rads.predict(many, tmp_path, **options)
+    assert (summary.reused > 0, summary.counts["error"], summary.counts.total()) == (True, 0, 37)
+
+
+def test_probabilities_are_known_even_if_the_first_call_failed(gate, photos):
+    calls = []
+
+    def slow_to_start(views):
+        calls.append(np.asarray(views))
+        assert len(calls) > 1
+        return np.asarray(jax.nn.softmax(on_host(views)))
+
+    assert_alike(gate(slow_to_start).predict(photos), gate(on_host).predict(photos))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_an_early_exit_agrees_with_the_full_vote_and_saves_work(gate, many, seed):
     seen, rng = [], np.random.default_rng(seed)
@@ -201,6 +236,9 @@ def test_a_command_imports_a_model_from_the_current_folder(
         (3, {}, "must be callable"),
         (on_host, {"normalize": "0.5,0.5"}, "three means"),
         (on_host, {"normalize": [[0] * 3, [0] * 3]}, "positive"),
+        (on_host, {"normalize": "124,116,104,58,57,57"}, "pixels from 0 to 1"),
+        (on_host, {"class_names": ["name", *NAMES]}, "3 logits, and there are 4 class names"),
+        (lambda x: 1 + on_host(x).argmax(-1), {}, "numbered from 0"),
         (on_host, {"preprocessing": {"side": 3}}, "has no side"),
         (on_host, {"early_exit": True}, "is for Algorithm 1"),
     ],

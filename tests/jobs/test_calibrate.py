@@ -1,6 +1,7 @@
 """From labelled or unlabelled images to a policy, and on to decisions."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -75,6 +76,22 @@ def test_a_policy_accepts_what_it_counted_and_supplies_the_options(policy, root,
     assert metrics["decisions"]["coverage"] == len(accepted) / 80
 
 
+def test_checking_a_promise_counts_other_classes_as_wrong(policy, root, parts, tmp_path):
+    folder = shutil.copytree(root, tmp_path / "in")
+    (folder / "down").rename(folder / "diagonal")
+    metrics = rads.evaluate(folder, tmp_path / "e", by_stripes, policy=policy, **parts)
+    assert (metrics["images"], metrics["decisions"]["accuracy"] < 0.6) == (80, True)
+    assert "above the policy's target" in metrics["notes"][-1]
+
+
+def test_a_budget_counts_the_images_that_cannot_be_judged(calibrate, root, tmp_path):
+    folder = shutil.copytree(root, tmp_path / "in")
+    for i in range(30):
+        (folder / f"cut{i}.png").write_text(str(i))
+    with pytest.raises(rads.RadsError, match="30 of them are blank or cannot be judged"):
+        calibrate(folder, review_budget=0.25)
+
+
 def test_a_policy_is_refused_by_any_other_gate(policy, parts, bank):
     def twin(views):
         return 2 * by_stripes(views)
@@ -134,7 +151,7 @@ def test_what_cannot_be_certified_says_what_can_and_needs_no_second_pass(calibra
         calibrate(max_error=0.01, out=out)
     assert not out.exists()
     CALLS.clear()
-    least = float(str(refusal.value).rpartition(" ")[2].rstrip("."))
+    least = float(re.search(r"--max-error (.*)\.\n", str(refusal.value))[1])
     assert least - 0.001 < calibrate(max_error=least, out=out).measured["bound"] <= least
     assert sum(CALLS) == 4 + 32 * 5  # The probe and the test of colours.
 

@@ -80,7 +80,6 @@ def test_many_sizes_compile_nothing_more(gate, photos, compilations):
         (lambda x: x.mean((1, 2)) * np.nan, "not finite"),
         (lambda x: x.mean((1, 2, 3)), "logits of shape"),
         (lambda x: {}["weights"], "KeyError"),
-        (lambda x: x.mean((1, 2))[:, :2], "2 logits for 3 class names"),
     ],
 )
 def test_a_broken_model_gives_errors_not_class_0(gate, photos, model, reason):

@@ -61,7 +61,7 @@ def test_a_reviewer_sees_the_worst_first_and_exports_corrections(
     (photos / "0.png").rename('=a,"b" <i>#?é.png')
     (photos / "cut.png").write_text("?")
     Image.new("RGB", (9, 9)).save("blank.png")
-    rows = tiny.read_rows(rads.predict(".", tmp_path / "out", min_agreement=0.9, **options).table)
+    rows = tiny.read_rows(rads.predict("./", tmp_path / "out", min_agreement=0.9, **options).table)
     page = visit(tmp_path / "out")
 
     decisions = {row["path"].removeprefix("./"): row["decision"] for row in rows}
@@ -86,6 +86,9 @@ def test_a_reviewer_sees_the_worst_first_and_exports_corrections(
     page.fill("#search", "")
     page.keyboard.press("Escape")
     page.keyboard.type("cgone\nykkx")  # Corrects the first and confirms the next, and undoes one.
+    page.keyboard.type("jcslip")
+    assert page.locator(".correction.wrong").count() == 1
+    page.keyboard.press("Escape")
 
     page = visit(tmp_path / "out")  # Corrections outlive the tab.
     page.select_option("#show", "corrected")
@@ -100,6 +103,7 @@ def test_a_reviewer_sees_the_worst_first_and_exports_corrections(
     again = rads.rethreshold(tmp_path / "out", tmp_path / "again", score="soft", threshold=0.8)
     page = visit(tmp_path / "again")
     assert texts(page, ".decision").count("accept") == again.counts["accept"]
+    assert page.inner_text("#export") == "Export corrections (2)"
 
 
 def test_an_evaluation_has_its_curves_and_sure_mistakes_first(visit, options, tmp_path):

@@ -142,6 +142,13 @@ function tiles(row) {
   });
 }
 
+// A class that the model lacks is a fair correction, but more often it is a slip.
+function flag(input) {
+  const strange = Boolean(input.value.trim()) && !names.includes(input.value.trim());
+  input.classList.toggle("wrong", strange);
+  input.title = strange ? "This is not among the classes on this page." : "";
+}
+
 function card(row, position) {
   const article = $("template").content.firstElementChild.cloneNode(true), kind = decision(row);
   const say = (selector, text) => { $(selector, article).textContent = text; };
@@ -163,7 +170,9 @@ function card(row, position) {
   }
   const input = $(".correction", article);
   input.value = corrections.get(row.index) ?? "";
-  input.oninput = () => correct(row, input.value);
+  input.oninput = () => { correct(row, input.value); flag(input); };
+  input.onfocus = () => { input.dataset.before = input.value; input.select(); };
+  flag(input);
   article.addEventListener("focusin", () => mark(position));
   return article;
 }
@@ -255,7 +264,7 @@ function setThreshold(value, source) {
 
 function setCurrent(name) {
   $(".correction", currentCard()).value = name;
-  correct(shown[current], name);
+  $(".correction", currentCard()).oninput();
 }
 
 const turnPage = (step) => $(step > 0 ? "#next" : "#previous").disabled || go((pageOf(current) + step) * PAGE_SIZE);
@@ -275,10 +284,11 @@ document.onkeydown = (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if ($("dialog").open) {
     if (event.key === "o") $("dialog").close();
-  } else if (event.target.matches("input, select")) {
+  } else if (event.target.matches(event.key.length === 1 ? "input" : "input, select")) {
     const done = event.key === "Enter" && event.target.matches(".correction");
     if (done || event.key === "Escape") {
       event.preventDefault(); // A search field would empty itself.
+      if (!done && event.target.matches(".correction")) setCurrent(event.target.dataset.before);
       go(current + Number(done));
     }
   } else if (KEYS[event.key] && (shown.length || event.key === "/")) {
