@@ -11,7 +11,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --numprocesses 2
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
