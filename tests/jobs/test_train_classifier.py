@@ -64,7 +64,10 @@ def finished(settings, tmp_path_factory, standard_promotion):
     return workdir
 
 
-@pytest.mark.parametrize("method", ["erm", "rsc", "sagnet", "nss", "own"])
+@pytest.mark.parametrize(
+    "method",
+    ["erm", "nss", *(pytest.param(x, marks=pytest.mark.slow) for x in ("rsc", "sagnet", "own"))],
+)
 def test_each_method_learns(settings, tmp_path, method):
     more = {"steps": "120", "batch_size": "16", "log_every": "20", "checkpoint_every": "120"}
     more |= {"frozen_stages": "1", "frozen_norm": "false", "average_from": "0.8"}

@@ -28,6 +28,7 @@ def settings(saved, photos):
     }
 
 
+@pytest.mark.slow
 def test_the_compact_decoder_learns(settings, saved, tmp_path):
     more = {
         "steps": "120",
