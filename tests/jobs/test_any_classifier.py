@@ -141,7 +141,7 @@ def test_a_model_s_fault_on_one_image_is_that_image_s_error_alone(gate, photos):
 def test_an_outage_stops_a_run_which_resumes_unless_the_model_changed(
     stylizer, bank, many, tmp_path
 ):
-    state = {"calls": 40, "order": [0, 1, 2]}
+    state = {"calls": 33, "order": [0, 1, 2]}
 
     def served(views):
         scores = on_host(views)[:, state["order"]]

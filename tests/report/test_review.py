@@ -87,7 +87,7 @@ def test_a_reviewer_sees_the_worst_first_and_exports_corrections(
     page.keyboard.press("Escape")
     page.keyboard.type("cgone\nykkx")  # Corrects the first and confirms the next, and undoes one.
     page.keyboard.type("jcslip")
-    assert page.locator(".correction.wrong").count() == 1
+    assert page.locator(".correction.wrong").count() == 2  # And @other.
     page.keyboard.press("Escape")
 
     page = visit(tmp_path / "out")  # Corrections outlive the tab.
