@@ -51,7 +51,7 @@ def read_class_names(path: Path) -> tuple[str, ...]:
             raise UsageError(f"{path}, line {number}: expected one class name, not {cells}.")
     # A spreadsheet ends each line with a comma for every empty column.
     names = tuple(name for _, cells in rows for cell in cells if (name := cell.rstrip(", ")))
-    names = names[1:] if names and names[0].lower() == "class_name" else names
+    names = names[1:] if names and names[0].lower().replace(" ", "_") == "class_name" else names
     if not names:
         raise UsageError(f"{path} names no class. Give one name on each line.")
     if len(names) > 1 and all(re.match(r"\d+[,\t]", name) for name in names[-2:]):
