@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from rads_jax.models.inheritable import unit
 from rads_jax.models.network import Features
 from rads_jax.openset.clusters import kmeans
-from rads_jax.openset.neighbours import neighbour_graph
+from rads_jax.openset.neighbours import Graph, neighbour_graph
 
 # A class is expected to hold at least one in this many of an even share of the target.
 _SPARSEST = 5
@@ -27,6 +27,11 @@ _INHERITED = 0.2
 _PRIOR, _RAREST = 0.02, 0.03
 # The shares of the floor that a cosine needs as it is, with the target's mean left in.
 _TO_BECOME_KNOWN, _TO_STAY_KNOWN = 0.875, 0.7
+# A target counts as far from the source, from not at all to wholly, as its squared shift over its
+# spread crosses the first range, and its median class's best cosines cross the second.
+_DISTANT, _RECOGNISED = (0.5, 0.65), (0.25, 0.35)
+# The share of the floor that a far target is spared, since all of its cosines are low.
+_RELAXED = 0.6
 # A logit is this multiple of a cosine.
 _SHARPNESS = 20
 
@@ -85,18 +90,35 @@ def label_target(
     """Each target image's class. That of an unknown one is the number of known classes."""
     centre, classes = _frame(source.means)
     known, offsets = len(classes), unit(features) - centre
-    images = _without_shift(offsets, classes)
-    per_class = max(1, len(images) // (_SPARSEST * known))
-    graph = neighbour_graph(images, min(per_class, rule.neighbours))
+    per_class = max(1, len(offsets) // (_SPARSEST * known))
 
-    cosines = graph.smooth(images @ classes.T)
-    best = jax.lax.top_k(cosines.T, min(max(3, per_class // 2), len(images)))[0].mean(-1)
+    def compare(images: Array) -> tuple[Graph, Array, Array]:
+        """The graph, the cosines to the classes, and those of each class's best images."""
+        graph = neighbour_graph(images, min(per_class, rule.neighbours))
+        cosines = graph.smooth(images @ classes.T)
+        best = jax.lax.top_k(cosines.T, min(max(3, per_class // 2), len(images)))[0].mean(-1)
+        return graph, cosines, best
+
+    # The part of the target's mean that its mix of known classes can explain, and the rest.
+    mean = offsets.mean(0, keepdims=True)
+    mix = mean @ jnp.linalg.pinv(classes, rtol=1e-3) @ classes
+    spread = offsets.var(0).sum() + jnp.square(mix).sum()
+    distant = _ramp(jnp.square(mean - mix).sum() / spread.clip(1e-6), _DISTANT)
+    # A few unknown objects lie far off too, but only a new look has images of most classes.
+    far = distant * jax.lax.cond(
+        distant > 0,
+        lambda: _ramp(jnp.median(compare(unit(offsets - mean))[2]) / source.typical, _RECOGNISED),
+        lambda: distant,
+    )
+    images = unit(offsets - mean + (1 - far) * mix)
+    graph, cosines, best = compare(images)
+
+    floor = rule.floor * source.typical * (1 - _RELAXED * far)
     # A class that the target lacks has a poor best image, so the other classes have a say too.
-    floor = rule.floor * source.typical
     needed = jnp.maximum(rule.threshold * (best + jnp.median(best)) / 2, floor)
     nearest = cosines.argmax(-1)
     # A narrow target is mostly its own mean, and removing that inflates whatever cosine is left.
-    unshifted = graph.smooth(unit(offsets) @ classes.T)
+    unshifted = graph.smooth(unit(offsets - far * mean) @ classes.T)
     margins = jnp.minimum(
         cosines.max(-1) - needed[nearest], unshifted.max(-1) - _TO_BECOME_KNOWN * floor
     )
@@ -148,7 +170,5 @@ def _frame(means: Array) -> tuple[Array, Array]:
     return centre, unit(means - centre)
 
 
-def _without_shift(offsets: Array, classes: Array) -> Array:
-    """Takes away the target's mean, but for the part that its mix of known classes explains."""
-    mean = offsets.mean(0, keepdims=True)
-    return unit(offsets - mean + mean @ jnp.linalg.pinv(classes, rtol=1e-3) @ classes)
+def _ramp(x: Array, ends: tuple[float, float]) -> Array:
+    return ((x - ends[0]) / (ends[1] - ends[0])).clip(0, 1)

@@ -117,6 +117,14 @@ def test_a_shifted_target_is_labelled_and_never_forced_into_two(source, classes,
     assert np.mean(np.asarray(found) == labels) >= 0.95
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("classes", [range(8), [0, 1, 2, 3] * 2, range(4, 12)], ids=str)
+def test_a_far_target_keeps_its_classes(source, classes, seed):
+    features, labels = clusters(classes, seed=seed + 1, shift=3)
+    found = openset.label_target(jax.random.key(seed), source, features)
+    assert np.mean(np.asarray(found) == labels) >= 0.9
+
+
 @pytest.mark.parametrize("unknown", range(4, 12))
 def test_one_unknown_object_stays_unknown_whatever_little_it_shares_with_a_class(source, unknown):
     features, _ = clusters([unknown] * 8, seed=1)
