@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
@@ -27,7 +27,7 @@ benchmark: torch
 	$(BIN)/python -m benchmarks.ttnss
 
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+	$(BIN)/uv pip compile --quiet --universal --upgrade --no-header --no-annotate \
 		--group dev pyproject.toml -o requirements.lock
 
 $(BIN)/uv:
