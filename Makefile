@@ -19,9 +19,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# For the benchmark and the tests that compare with it. pip honours a locally configured build.
+# For the benchmark and the tests that compare with it.
 torch: $(INSTALLED)
-	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/uv pip install --quiet --python $(BIN)/python torch==2.16.0
 
 benchmark: torch
 	$(BIN)/python -m benchmarks.ttnss

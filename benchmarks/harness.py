@@ -29,7 +29,7 @@ from PIL import Image
 from rads_jax.cli.memory import huge_pages
 
 # Takes uint8 images on the host, and returns once its result is back there.
-Run = Callable[[np.ndarray], Any]
+type Run = Callable[[np.ndarray], Any]
 
 _candidates: dict[int, dict[str, Run]] = {}  # In each worker, by the number of images.
 
@@ -87,7 +87,7 @@ def _hardware() -> dict[str, Any]:
     return {
         "device": jax.devices()[0].device_kind,
         "machine": platform.machine(),
-        "cores": os.cpu_count(),
+        "cores": os.process_cpu_count(),
         "versions": {name: importlib.metadata.version(name) for name in ("jax", "torch")},
     }
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from benchmarks import torch_networks as networks
 
 # uint8 images [batch, 224, 224, 3] on the host -> votes [batch, classes] on the host
-Pipeline = Callable[[np.ndarray], np.ndarray]
+type Pipeline = Callable[[np.ndarray], np.ndarray]
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 

@@ -25,7 +25,7 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 FROZEN = ("paper", "default", "best", "best_dinov2")
 
-Grid = dict[str, Any]
+type Grid = dict[str, Any]
 
 
 def grid(

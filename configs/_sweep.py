@@ -11,7 +11,7 @@ from rads_jax.report.results import VARIANTS
 OVERLAYS = ("paper", "cpu", "smoke")
 PAPER_BENCHMARKS = ("pacs", "vlcs", "office_home")
 
-Grid = dict[str, Any]
+type Grid = dict[str, Any]
 
 _CPU_IMAGES = 600
 

@@ -15,7 +15,7 @@ run git -C "$REPO" archive HEAD --output "$scratch/rads_jax.tar"
 run gcloud compute tpus tpu-vm scp "$scratch/rads_jax.tar" "$name:" "${workers[@]}"
 
 install="rm -rf rads_jax_source && mkdir rads_jax_source && tar -xf rads_jax.tar -C rads_jax_source"
-install+=" && ${TPU_PYTHON:-python3.11} -m venv rads_jax_env"
+install+=" && ${TPU_PYTHON:-python3.14} -m venv rads_jax_env"
 install+=" && rads_jax_env/bin/pip install --quiet './rads_jax_source[tpu]'"
 run gcloud compute tpus tpu-vm ssh "$name" "${workers[@]}" --command "$install"
 run gcloud compute tpus tpu-vm ssh "$name" "${workers[@]}" \

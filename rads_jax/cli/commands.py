@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rads_jax.jobs.table_runs import Summary
 
 # What to print, and the exit code.
-Result = tuple[str, int]
+type Result = tuple[str, int]
 
 _DONE, _FAILED, _SOME_ERRORS = 0, 1, 3
 
@@ -181,14 +181,14 @@ def _import_adain(progress: Progress, encoder: str, decoder: str, out: str) -> R
     return f"Wrote {out}.", _DONE
 
 
-def _decisions(summary: "Summary") -> Result:
+def _decisions(summary: Summary) -> Result:
     unknown = ("unknown",) if "unknown" in summary.counts else ()
     text, code = _table(summary, ("accept", "abstain", *unknown, "error"))
     lines = [text, summary.promise, *summaries.page(summary.table.parent)]
     return "\n".join(filter(None, lines)), code
 
 
-def _table(summary: "Summary", kinds: tuple[str, ...]) -> Result:
+def _table(summary: Summary, kinds: tuple[str, ...]) -> Result:
     return summaries.table(summary, kinds), _SOME_ERRORS if summary.counts.get("error") else _DONE
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rads_jax.runtime.policy_files import Policy
 
 
-def table(summary: "Summary", kinds: tuple[str, ...]) -> str:
+def table(summary: Summary, kinds: tuple[str, ...]) -> str:
     """How many rows of a finished table are of each of `kinds`."""
     counts = ", ".join(f"{summary.counts.get(kind, 0)} {kind}" for kind in kinds)
     lines = [f"{summary.table}: {counts}."]
@@ -29,7 +29,7 @@ def page(folder: Path) -> list[str]:
     return [f"To look through the images, open {path}."] if path.exists() else []
 
 
-def calibration(policy: "Policy", out: str) -> str:
+def calibration(policy: Policy, out: str) -> str:
     """The health check's figures, each score's best rule, and the promise."""
     health, measured, count = policy.health, policy.measured, policy.measured["images"]
     lines = [f"The health check passed{', with a warning' if health['warnings'] else ''}."]

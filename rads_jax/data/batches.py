@@ -2,18 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from rads_jax.data.images import ImageError, ImageFile, load_images
 from rads_jax.models.classifier import Preprocessing
 
-F = TypeVar("F", bound=ImageFile)
-T = TypeVar("T")
 
-
-def map_images(
+def map_images[F: ImageFile, T](
     function: Callable[[Sequence[F], np.ndarray], Iterable[T]],
     paths: Sequence[F],
     preprocessing: Preprocessing,
@@ -24,7 +20,7 @@ def map_images(
     `function` gets up to `batch_size` readable files and their pixels.
     """
     loaded = zip(paths, load_images(paths, preprocessing, max(8, 2 * batch_size)), strict=True)
-    while batch := list(itertools.islice(loaded, batch_size)):
+    for batch in itertools.batched(loaded, batch_size, strict=False):
         good = [(path, pixels) for path, pixels in batch if isinstance(pixels, np.ndarray)]
         results = iter(
             function([p for p, _ in good], np.stack([x for _, x in good])) if good else ()

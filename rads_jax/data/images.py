@@ -22,7 +22,7 @@ MAX_PIXELS = 120_000_000
 
 # Named, because some of Pillow's other readers start outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "JPEG2000", "PPM")
-_WORKERS = min(8, os.cpu_count() or 1)
+_WORKERS = min(8, os.process_cpu_count() or 1)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class Packed:
         return self.name
 
 
-ImageFile = Path | Packed
+type ImageFile = Path | Packed
 
 
 class ImageError(RadsError):

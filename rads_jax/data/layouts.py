@@ -10,9 +10,9 @@ from rads_jax.data.examples import name_key
 from rads_jax.errors import UsageError
 
 # The names of the folders from the root down to some images.
-Folder = tuple[str, ...]
+type Folder = tuple[str, ...]
 # For each folder that is used, the domain and the class of its images.
-Places = dict[Folder, tuple[str, str]]
+type Places = dict[Folder, tuple[str, str]]
 
 LAYOUTS = ("auto", "classes", "domains")
 ONLY_DOMAIN = "source"

@@ -11,7 +11,7 @@ from rads_jax.data.images import ImageFile, load_image, open_picture
 from rads_jax.data.streams import own_batches
 from rads_jax.models.classifier import Preprocessing
 
-Rows = dict[str, np.ndarray]
+type Rows = dict[str, np.ndarray]
 
 
 def training_batches(

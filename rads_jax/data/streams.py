@@ -8,7 +8,7 @@ from typing import Any
 import grain
 import jax
 
-_THREADS = min(32, os.cpu_count() or 1)
+_THREADS = min(32, os.process_cpu_count() or 1)
 
 
 def own_batches(rows: grain.MapDataset, start: int, size: int) -> Iterator[Any]:

@@ -15,7 +15,7 @@ from rads_jax.runtime import devices, hosts
 from rads_jax.runtime.parallel import over_images, plain_batch_size
 from rads_jax.runtime.progress import Progress, silent
 
-Score = dict[str, Any]
+type Score = dict[str, Any]
 
 
 def count_right(

@@ -26,7 +26,7 @@ from rads_jax.runtime.hub import sha256
 from rads_jax.runtime.model_files import load_model, pack_model, save_model
 from rads_jax.runtime.progress import Progress, silent
 
-Report = dict[str, Any]
+type Report = dict[str, Any]
 
 # With fewer, a target's mean and neighbours are mostly noise.
 MIN_IMAGES = 30

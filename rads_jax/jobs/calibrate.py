@@ -27,7 +27,7 @@ from rads_jax.runtime.policy_files import Policy, save_policy
 from rads_jax.runtime.progress import Progress, silent
 
 # A file, and its true class if that is known.
-Case = tuple[ImageFile, str | None]
+type Case = tuple[ImageFile, str | None]
 
 _SAVED = ("path", "reason", "blank", "answers", "plain_label", "view_labels")
 _NOT_OPTIONS = {"policy", "threshold", "min_agreement", "early_exit"}

@@ -13,7 +13,7 @@ from rads_jax.metrics.risk import trials_needed
 from rads_jax.smoothing.calibration import Trial, best_rule, budget_threshold, try_rules
 from rads_jax.smoothing.decisions import reaches
 
-Row = Mapping[str, Any]
+type Row = Mapping[str, Any]
 
 # A rule nearer to the target than this would need an estimate that these images cannot give.
 _PROMISING = 0.8

@@ -34,7 +34,7 @@ from rads_jax.runtime.progress import Progress, silent
 METRICS_FILE = "metrics.json"
 
 # An image, and the name of the change that it gets.
-Case = tuple[Example, str]
+type Case = tuple[Example, str]
 
 _SAVED = (
     *("blank", "answers", "votes", "styles", "view_labels"),

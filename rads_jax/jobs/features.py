@@ -24,7 +24,7 @@ from rads_jax.runtime.model_files import pack_model
 from rads_jax.runtime.parallel import batch_mesh, over_images, parallel, plain_batch_size, replicate
 from rads_jax.runtime.progress import Progress, silent
 
-Pictures = PathLike | Iterable[PathLike] | Images
+type Pictures = PathLike | Iterable[PathLike] | Images
 
 # Each view's central crop, and whether it is mirrored. The first is the one that is predicted on.
 VIEWS = ((None, False), (0.875, True), (0.75, False), (None, True), (0.875, False), (0.75, True))
@@ -116,7 +116,7 @@ def _encode(
 
     spread, parts = parallel(on_device, size), []
     pictures = require_images(files, dataclasses.replace(backbone.preprocessing, crop=crop))
-    while batch := list(itertools.islice(pictures, 4 * size)):
+    for batch in itertools.batched(pictures, 4 * size, strict=False):
         parts.append(np.asarray(spread(np.stack(batch)[:, :, :: -1 if mirrored else 1])))
         progress(task, min(len(parts) * 4 * size, len(files)), len(files))
     features = np.concatenate(parts)

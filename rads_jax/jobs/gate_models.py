@@ -17,7 +17,7 @@ from rads_jax.runtime.foreign import ForeignModel, Normalize, adopt
 from rads_jax.runtime.frameworks import as_function
 from rads_jax.runtime.model_files import load_model, pack_model
 
-Resizing = Preprocessing | Mapping[str, Any]
+type Resizing = Preprocessing | Mapping[str, Any]
 
 _ATTRIBUTE = re.compile(r"[\w.]+:[\w.]+")
 

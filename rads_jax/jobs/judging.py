@@ -27,7 +27,7 @@ _PREVIEW_SIZE = 96
 
 
 def judge(
-    gate: "Gate",
+    gate: Gate,
     files: Sequence[ImageFile],
     batch_size: int,
     change: Callable[..., Images] | None = None,
@@ -60,7 +60,7 @@ def judge(
         yield failure(row.path, row.reason) if isinstance(row, ImageError) else row
 
 
-def _voter(gate: "Gate", batch_size: int, preview_size: int) -> Callable[[np.ndarray], Judged]:
+def _voter(gate: Gate, batch_size: int, preview_size: int) -> Callable[[np.ndarray], Judged]:
     mesh, key = batch_mesh(batch_size), seeded_key(gate.seed)
     model, stylizer, bank = replicate((gate.model, gate.stylizer, gate.bank), mesh)
     # A model that gives labels alone still has `confidence`, at 1, as evaluations' baseline.
@@ -91,7 +91,7 @@ def _voter(gate: "Gate", batch_size: int, preview_size: int) -> Callable[[np.nda
     return parallel(on_device, batch_size)
 
 
-def _model_fault(gate: "Gate", error: Exception) -> str:
+def _model_fault(gate: Gate, error: Exception) -> str:
     """Why a user's model failed. Outages and faults of the machine stop the run, unrecorded."""
     exhausted = any(words in str(error) for words in ("RESOURCE_EXHAUSTED", "out of memory"))
     if exhausted or isinstance(error, MemoryError):

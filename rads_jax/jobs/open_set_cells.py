@@ -48,7 +48,7 @@ def checked_test(name: str, options: dict[str, Any], config: ConfigDict) -> dict
     return options
 
 
-def check_data(config: ConfigDict, cells: Sequence["Cell"]) -> None:
+def check_data(config: ConfigDict, cells: Sequence[Cell]) -> None:
     """Raises `UsageError` unless every class and domain that the tests name is there."""
     for cell in {(cell.data, cell.sources, str(cell.tests)): cell for cell in cells}.values():
         domains = _domains(cell)
@@ -57,7 +57,7 @@ def check_data(config: ConfigDict, cells: Sequence["Cell"]) -> None:
 
 
 def start(
-    cell: "Cell", config: ConfigDict, work: Path, progress: Progress
+    cell: Cell, config: ConfigDict, work: Path, progress: Progress
 ) -> tuple[dict[str, Any], Callable[[str], dict[str, Any]]]:
     """Trains the vendor. Gives the record of that, and a function to run a test."""
     store, domains = FeatureStore(work.parents[1] / "features", progress), _domains(cell)
@@ -108,13 +108,13 @@ def _clients_config(config: ConfigDict, options: Any) -> ConfigDict:
     return changed(config, {f"client.{key}": x for key, x in options["client"].items()})
 
 
-def _domains(cell: "Cell") -> dict[str, list[Example]]:
+def _domains(cell: Cell) -> dict[str, list[Example]]:
     data = cell.train.data
     return by_domain(find_examples(data.root, find_benchmark(data.benchmark), data.layout))
 
 
 def _targets(
-    cell: "Cell", domains: dict[str, list[Example]], options: Any
+    cell: Cell, domains: dict[str, list[Example]], options: Any
 ) -> dict[str, list[Example]]:
     """Each target domain's images of the test's classes."""
     sources = named_domains(cell.train.data.sources, list(domains), f"The cell {cell.name}")

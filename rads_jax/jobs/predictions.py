@@ -13,7 +13,7 @@ from rads_jax.smoothing.scores import SCORES, Answer
 from rads_jax.smoothing.votes import Votes
 
 # An image's votes, and its answer by each score that applies.
-Judged = tuple[Votes, Mapping[str, Answer]]
+type Judged = tuple[Votes, Mapping[str, Answer]]
 
 _LIKELIEST = 10
 

@@ -56,7 +56,7 @@ def checked_test(name: str, options: dict[str, Any], config: ConfigDict) -> dict
     return options | dict(zip(("score", "threshold"), rule, strict=True))
 
 
-def check_data(config: ConfigDict, cells: Sequence["Cell"]) -> None:
+def check_data(config: ConfigDict, cells: Sequence[Cell]) -> None:
     """Raises `UsageError` unless these cells' tests have their paintings, frost and styles."""
     tests = [(cell, test) for cell in cells for test in cell.tests.values()]
     for kind in sorted({parse_variant(test["variant"])[0] for _, test in tests} & _NEEDS.keys()):
@@ -71,7 +71,7 @@ def check_data(config: ConfigDict, cells: Sequence["Cell"]) -> None:
 
 
 def start(
-    cell: "Cell", config: ConfigDict, work: Path, progress: Progress
+    cell: Cell, config: ConfigDict, work: Path, progress: Progress
 ) -> tuple[dict[str, Any], Callable[[str], dict[str, Any]]]:
     """Trains or resumes in `work`. Gives the record of that, and a function to run a test."""
     trained, data = train(cell.train, work / "train", progress=progress), cell.train.data

@@ -25,7 +25,7 @@ _LOG_EVERY = 10
 
 
 def fit_network(
-    trainer: "Trainer", model: Classifier, objective: Objective, schedule: Schedule
+    trainer: Trainer, model: Classifier, objective: Objective, schedule: Schedule
 ) -> Classifier:
     """Trains or resumes all of `model`, on augmented images."""
     config, name = trainer.config, type(objective).__name__

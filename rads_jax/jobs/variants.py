@@ -28,7 +28,7 @@ from rads_jax.style.stylizer import Stylizer
 from rads_jax.style.views import map_views
 
 # From uint8 `images` and a `mesh` to uint8 images, as `parallel` calls it.
-Change = Callable[..., Array]
+type Change = Callable[..., Array]
 
 # Not the default stylizer by name: the test set must stay the same when that one changes.
 WIKIART_STYLIZER = "compact-vgg16-v1"

@@ -29,7 +29,7 @@ from rads_jax.runtime.model_files import load_model, save_model
 from rads_jax.runtime.progress import Progress, silent
 from rads_jax.runtime.style_files import load_stylizer
 
-Report = dict[str, Any]
+type Report = dict[str, Any]
 
 # The images in each style, and the fewest and the most styles.
 _AVERAGED, _FEWEST_STYLES, _MOST_STYLES = 5, 10, 32

@@ -19,9 +19,9 @@ from rads_jax.style.stylizer import Stylizer
 from rads_jax.style.views import map_views
 
 # The loss, and named scalars to log beside it.
-Result = tuple[Array, dict[str, Array]]
+type Result = tuple[Array, dict[str, Array]]
 # Where a parameter sits, such as ("stages_2", "block0", "layer1", "conv", "kernel").
-ParamPath = tuple[str, ...]
+type ParamPath = tuple[str, ...]
 
 
 @dataclasses.dataclass(frozen=True)

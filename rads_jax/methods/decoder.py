@@ -76,7 +76,7 @@ def decoder_loss(
         content_error /= jnp.square(wanted).mean()
         style_errors = remaining_distance(before.style, after.style, target)
     else:
-        style_errors = jnp.stack(list(map(_squared_error, after.style, target)))
+        style_errors = jnp.stack(list(map(_squared_error, after.style, target, strict=True)))
 
     terms = {"content": (objective.content_weight, content_error)}
     for level, weight in enumerate(objective.style_weights):

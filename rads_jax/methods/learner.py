@@ -12,7 +12,7 @@ from rads_jax.models.classifier import Classifier
 from rads_jax.models.convolution import Maps
 from rads_jax.models.layers import standardize
 
-Logits = Float[Array, "batch classes"]
+type Logits = Float[Array, "batch classes"]
 
 
 @dataclasses.dataclass
@@ -58,7 +58,7 @@ class Learner:
         """From `late`'s maps, the logits."""
         return self.classifier.network.bind({"params": self.params}).classify(maps)
 
-    def using(self, params: Any) -> "Learner":
+    def using(self, params: Any) -> Learner:
         """A copy with other parameters, whose passes leave this one's statistics alone."""
         return dataclasses.replace(self, params=params)
 

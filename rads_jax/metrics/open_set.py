@@ -6,7 +6,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-Labels = Int[Array | np.ndarray, " images"]
+type Labels = Int[Array | np.ndarray, " images"]
 
 
 @struct.dataclass

@@ -104,7 +104,7 @@ class Classifier:
         """The variables of `head`."""
         return {name: parts["head"] for name, parts in self.variables.items() if "head" in parts}
 
-    def with_head(self, variables: dict[str, Any]) -> "Classifier":
+    def with_head(self, variables: dict[str, Any]) -> Classifier:
         """A copy with other `head_variables`."""
         whole = {
             name: self.variables.get(name, {}) | {"head": part}
@@ -113,7 +113,7 @@ class Classifier:
         }
         return dataclasses.replace(self, variables=self.variables | whole)
 
-    def backbone(self) -> "Classifier":
+    def backbone(self) -> Classifier:
         """Only what `features` needs. It is the same for all models that differ in the head."""
         variables = {
             name: {key: part for key, part in self.variables.get(name, {}).items() if key != "head"}

@@ -20,7 +20,7 @@ from jaxtyping import Array, Float
 from rads_jax.models.convolution import Maps, Precision, matmul
 from rads_jax.models.layers import Conv, fit, relu
 
-Rows = Float[Array, "batch channels"]
+type Rows = Float[Array, "batch channels"]
 
 # Typical deviations of the pixels and of VGG-16's levels, which bring every input near 1.
 _SCALES = (0.2, 0.6, 2.5, 3.0, 3.0)

@@ -14,8 +14,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 Precision = Literal["float32", "bfloat16"]
-Maps = Float[Array, "batch height width channels"]
-Kernel = Float[Array, "size size inputs outputs"]
+type Maps = Float[Array, "batch height width channels"]
+type Kernel = Float[Array, "size size inputs outputs"]
 
 # With fewer channels or positions, rearranging the input costs more than bfloat16 saves.
 _PRODUCT_CHANNELS, _WINOGRAD_POSITIONS = 64, 49

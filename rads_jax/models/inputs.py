@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, Float, Shaped
 
 from rads_jax.errors import UsageError
 
-Images = Shaped[Array | np.ndarray, "batch height width 3"]
+type Images = Shaped[Array | np.ndarray, "batch height width 3"]
 
 # Resizing and mixing overshoot [0, 1] by rounding alone.
 _SLACK = 1e-3

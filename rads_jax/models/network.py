@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 from rads_jax.models.convolution import Maps, Precision
 from rads_jax.models.inheritable import InheritableHead
 
-Features = Float[Array | np.ndarray, "batch features"]
+type Features = Float[Array | np.ndarray, "batch features"]
 
 # The top-level names of each stage's variables. The stem counts as part of the first.
 STAGE_PARTS = (("stem", "stages_0"), ("stages_1",), ("stages_2",), ("stages_3",))

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-Points = Float[Array, "points features"]
+type Points = Float[Array, "points features"]
 
 
 @jax.jit(static_argnames=("limit", "rounds"))

@@ -11,7 +11,7 @@ from rads_jax.models.inheritable import InheritableHead
 from rads_jax.models.network import Features
 from rads_jax.openset.objectives import Objective, Rows
 
-Views = Float[Array, "views images features"]
+type Views = Float[Array, "views images features"]
 
 
 @dataclasses.dataclass(frozen=True)

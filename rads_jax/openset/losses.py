@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 # The known classes' logits, and then the negative classes'.
-Joint = Float[Array, "batch joint"]
-PerImage = Float[Array, " batch"]
+type Joint = Float[Array, "batch joint"]
+type PerImage = Float[Array, " batch"]
 
 
 def known_confidence(logits: Joint, known: int) -> PerImage:

@@ -19,9 +19,9 @@ from rads_jax.models.inheritable import merge_negatives, unit
 from rads_jax.models.network import Features
 from rads_jax.openset.losses import Joint, entropy_loss, known_confidence, separation_loss
 
-Rows = Int[Array, " batch"]
+type Rows = Int[Array, " batch"]
 # From features to the joint head's logits. Call it once, so that batch norm sees the whole batch.
-Head = Callable[[Features], Joint]
+type Head = Callable[[Features], Joint]
 
 # The share of its class's direction that a stand-in for an unknown image loses.
 _REMOVED = 0.75
@@ -99,7 +99,7 @@ class InheritAndTune(Objective):
     @classmethod
     def of(
         cls, logits: Joint, known: int, share: float = 0.15, entropy_weight: float = 1.0
-    ) -> "InheritAndTune":
+    ) -> InheritAndTune:
         """From the vendor's `logits` on the target, trusting the top `share` by w."""
         weights = known_confidence(logits, known)
         _, trusted = jax.lax.top_k(weights, round(share * len(weights)))

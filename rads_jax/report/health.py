@@ -7,7 +7,7 @@ import numpy as np
 
 from rads_jax.report.measures import Measures, rounded, share
 
-Row = Mapping[str, Any]
+type Row = Mapping[str, Any]
 
 _LEAST_VARIETY = 1.0  # Grey levels.
 _LEAST_LIKENESS = 0.2  # A correlation.

@@ -11,8 +11,8 @@ import numpy as np
 from rads_jax.metrics.selective import INTERVAL, RESAMPLES, Curve, abstention_curve, resample
 from rads_jax.smoothing.decisions import reaches
 
-Measures = dict[str, Any]
-Row = Mapping[str, Any]
+type Measures = dict[str, Any]
+type Row = Mapping[str, Any]
 
 BASELINE = "confidence"
 
@@ -31,7 +31,7 @@ class _Ranking:
     pictures: np.ndarray
 
     @classmethod
-    def of(cls, rows: Sequence[Row], answers: Sequence[Row]) -> "_Ranking":
+    def of(cls, rows: Sequence[Row], answers: Sequence[Row]) -> _Ranking:
         return cls(
             np.array([answer["score"] for answer in answers], np.float32),
             np.array(

@@ -15,7 +15,7 @@ from rads_jax.errors import RadsError, UsageError
 from rads_jax.runtime import shipped
 from rads_jax.runtime.settings import differences
 
-Result = dict[str, Any]
+type Result = dict[str, Any]
 
 RESULTS, REPORT = "results", "report"
 RESULT_FORMAT_VERSION = 1
@@ -48,7 +48,7 @@ class Task:
         return f"{title(self.data)} {'to' if is_target else 'from'} {self.domain}"
 
 
-Runs = Mapping[tuple[Task, str], list[Result]]
+type Runs = Mapping[tuple[Task, str], list[Result]]
 
 
 def headline(metrics: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -88,7 +88,7 @@ def read_result(path: Path) -> Result:
     try:
         result = json.loads(path.read_bytes())
         newer = result["format_version"] > RESULT_FORMAT_VERSION
-    except (ValueError, TypeError, KeyError):
+    except ValueError, TypeError, KeyError:
         raise RadsError(f"{path} is damaged, or is not a cell's result. {remedy}") from None
     if newer:
         raise RadsError(f"{path} is of a newer format version. Upgrade rads-jax.")

@@ -3,13 +3,11 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 from orbax.checkpoint import v1 as ocp
-
-State = TypeVar("State")
 
 
 class Checkpoints:
@@ -18,7 +16,7 @@ class Checkpoints:
     def __init__(self, checkpointer: Any) -> None:
         self._checkpointer = checkpointer
 
-    def restore(self, fresh: State) -> State:
+    def restore[State](self, fresh: State) -> State:
         """The latest state, as NumPy arrays in the structure of `fresh`, or else `fresh`."""
         if self._checkpointer.latest is None:
             return fresh

@@ -101,7 +101,7 @@ def _override(config: ConfigDict, key: str, text: str) -> None:
 def _literal_or_text(text: str) -> Any:
     try:
         return ast.literal_eval(text.title() if text in ("true", "false") else text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return text
 
 
@@ -110,7 +110,7 @@ def _parse(key: str, text: str, current: Any) -> Any:
         return text
     try:
         return _like(current, ast.literal_eval(text.title() if isinstance(current, bool) else text))
-    except (ValueError, SyntaxError, TypeError):
+    except ValueError, SyntaxError, TypeError:
         raise UsageError(
             f"--config.{key} must be a value like {current!r}, not {text!r}."
         ) from None

@@ -8,7 +8,7 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -21,8 +21,7 @@ from rads_jax.runtime.files import atomic
 FORMAT_VERSION = 2
 _HEADER_KEY = "rads_jax"
 
-Tensors = dict[str, np.ndarray]
-T = TypeVar("T")
+type Tensors = dict[str, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Container:
     header: dict[str, Any]
     arrays: dict[str, Any]
 
-    def __or__(self, other: "Container") -> "Container":
+    def __or__(self, other: Container) -> Container:
         return Container(self.header | other.header, self.arrays | other.arrays)
 
     def section(self, name: str, path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -55,7 +54,7 @@ def settings(module: Any) -> dict[str, Any]:
     return {n: getattr(module, n) for n in names if n not in ("parent", "name", "precision")}
 
 
-def build(kind: Callable[..., T], stored: Mapping[str, Any]) -> T:
+def build[T](kind: Callable[..., T], stored: Mapping[str, Any]) -> T:
     """A module or dataclass from its JSON, with tuples for lists so that it can be hashed."""
     return kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()})
 
@@ -109,7 +108,7 @@ def read_any(path: Path) -> Container | Tensors:
     try:
         header = json.loads(metadata[_HEADER_KEY])
         version, expected = int(header["format_version"]), header.pop("checksum")
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise damaged from None
     if version > FORMAT_VERSION:
         raise RadsError(

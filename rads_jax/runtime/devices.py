@@ -11,7 +11,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from rads_jax.errors import UsageError
 from rads_jax.models.convolution import Precision
 
-PrecisionChoice = Precision | Literal["auto"]
+type PrecisionChoice = Precision | Literal["auto"]
 
 
 def resolve_precision(choice: str) -> Precision:

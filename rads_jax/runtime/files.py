@@ -15,7 +15,7 @@ import filelock
 from rads_jax.errors import RadsError, UsageError
 from rads_jax.runtime.settings import differences
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 RUN_RECORD = "rads-run.json"
 RUN_FORMAT_VERSION = 1
@@ -143,7 +143,7 @@ def _record(folder: Path, settings: Mapping[str, Any], has_work: Callable[[], bo
 def _is_new_run(record: Path, settings: dict[str, Any], has_work: Callable[[], bool]) -> bool:
     try:
         before = dict(json.loads(record.read_text()))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         remedy = "Choose another folder, or delete this one to start again."
         raise RadsError(f"{record} is damaged. {remedy}") from None
     changed = differences(before, settings)

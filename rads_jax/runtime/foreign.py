@@ -17,8 +17,8 @@ from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD
 from rads_jax.runtime.frameworks import Adapted
 from rads_jax.smoothing.votes import check_logits
 
-Normalize = str | Sequence[float] | Sequence[Sequence[float]]
-Output = Literal["logits", "probabilities", "labels", "unseen"]
+type Normalize = str | Sequence[float] | Sequence[Sequence[float]]
+type Output = Literal["logits", "probabilities", "labels", "unseen"]
 
 _NAMED = {"none": (0.0, 0.0, 0.0, 1.0, 1.0, 1.0), "imagenet": (*IMAGENET_MEAN, *IMAGENET_STD)}
 _PROBES, _PROBED_CLASSES = 4, 16
@@ -196,7 +196,7 @@ def _six_numbers(normalize: Normalize | None) -> tuple[float, ...]:
         given = _NAMED.get(given.lower()) or given.split(",")
     try:
         numbers = np.array(given, float).reshape(6)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         numbers = np.zeros(6)
     if not (np.isfinite(numbers).all() and (numbers[:3] <= 1).all() and (numbers[3:] > 0).all()):
         raise UsageError(

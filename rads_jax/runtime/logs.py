@@ -10,7 +10,7 @@ from typing import Any
 
 from rads_jax.runtime.files import append_journal, read_journal
 
-Log = Callable[[Mapping[str, Any]], None]
+type Log = Callable[[Mapping[str, Any]], None]
 
 _log = logging.getLogger(__name__)
 

@@ -1,9 +1,10 @@
 """Spreading a call over every device of this host."""
 
+import annotationlib
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,9 +15,6 @@ from rads_jax.models.chunks import on_cpu, pad_rows
 from rads_jax.models.inputs import check_images
 from rads_jax.runtime import devices
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 # A CPU gains nothing from a batch, and so never has to work on padding.
 _CPU_IMAGES, _ACCELERATOR_IMAGES = 1, 16
 # Without views to fill it, a batch of images pays on any device.
@@ -25,7 +23,7 @@ _CPU_PLAIN, _ACCELERATOR_PLAIN = 16, 64
 _CPU_ROUNDS, _ACCELERATOR_ROUNDS = 8, 64
 
 
-def parallel(function: Callable[P, R], batch_size: int | None = None) -> Callable[P, R]:
+def parallel[**P, R](function: Callable[P, R], batch_size: int | None = None) -> Callable[P, R]:
     """`smooth` or `stylize`, spread over all devices, with results as NumPy arrays.
 
     Images go through in padded batches of one size, so any number of them fits in memory and
@@ -36,7 +34,8 @@ def parallel(function: Callable[P, R], batch_size: int | None = None) -> Callabl
             passes both to one of them, and gives arrays with one row for each image.
         batch_size: Images in each XLA call, over all devices. By default it suits the hardware.
     """
-    signature = inspect.signature(function)
+    # As text, since an annotation may name what is imported for type checkers alone.
+    signature = inspect.signature(function, annotation_format=annotationlib.Format.STRING)
     if not {"images", "mesh"} <= signature.parameters.keys():
         raise UsageError("parallel takes smooth, stylize, or a function with `images` and `mesh`.")
     check_batch_size(batch_size)
@@ -92,7 +91,7 @@ def rounds_batch_size() -> int:
 
 
 @jax.jit(static_argnames=("function", "mesh"))
-def over_images(function: Callable[[Any, Any], R], model: Any, images: Any, mesh: Mesh) -> R:
+def over_images[R](function: Callable[[Any, Any], R], model: Any, images: Any, mesh: Mesh) -> R:
     """`function(model, images)`, with each device working on its own rows."""
     split = PartitionSpec("images")
     specs: dict[str, Any] = {"in_specs": (PartitionSpec(), split), "out_specs": split}

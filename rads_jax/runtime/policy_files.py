@@ -83,7 +83,7 @@ def load_policy(source: Policy | PathLike) -> Policy:
         with path.open("rb") as file:
             stored = dict(json.loads(file.read(_MAX_BYTES)))
         version, expected = int(stored["format_version"]), stored.pop("checksum")
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except ValueError, KeyError, TypeError, RecursionError:
         raise RadsError(f"{path} is damaged, or is not a policy. Copy it again.") from None
     if version > FORMAT_VERSION:
         raise RadsError(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 # (what is being done, how much is done, how much there is)
-Progress = Callable[[str, int, int], None]
+type Progress = Callable[[str, int, int], None]
 
 
 def silent(task: str, done: int, total: int) -> None:

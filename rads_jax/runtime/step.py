@@ -24,7 +24,7 @@ class Weights(NamedTuple):
 
 
 # (weights, frozen, batch, key, share of the steps done) -> loss, (scalars to log, new stats)
-Loss = Callable[
+type Loss = Callable[
     [Weights, Any, Any, PRNGKeyArray, Array], tuple[Array, tuple[Mapping[str, Array], Any]]
 ]
 

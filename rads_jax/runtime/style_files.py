@@ -157,7 +157,7 @@ def _read_torch(path: Path) -> Tensors:
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
         return {key: tensor.float().numpy() for key, tensor in state.items()}
-    except (pickle.UnpicklingError, RuntimeError, EOFError, AttributeError, IndexError, KeyError):
+    except pickle.UnpicklingError, RuntimeError, EOFError, AttributeError, IndexError, KeyError:
         raise RadsError(
             f"{path} is damaged, or holds more than a state dict of tensors. Download it again."
         ) from None

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 from rads_jax.metrics.risk import rate_bound
 from rads_jax.smoothing.decisions import reaches
 
-Scores = Float[np.ndarray, " images"]
+type Scores = Float[np.ndarray, " images"]
 
 # Fixed before any image is seen. Probabilities crowd near 1, and so do these.
 _THRESHOLDS = (

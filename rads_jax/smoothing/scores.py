@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from rads_jax.errors import UsageError
 from rads_jax.smoothing.votes import Votes
 
-Support = Float[Array, "*batch classes"]
+type Support = Float[Array, "*batch classes"]
 
 
 @struct.dataclass

@@ -19,7 +19,7 @@ from rads_jax.style.bank import StyleBank
 from rads_jax.style.stylizer import Stylizer
 from rads_jax.style.views import check_restyling, map_views
 
-Model = Callable[[Maps], Float[Array, "batch classes"]]
+type Model = Callable[[Maps], Float[Array, "batch classes"]]
 
 # A blank picture may have grain up to the first deviation, and shapes up to the second.
 _GRAIN, _SHAPES = 6 / 255, 0.75 / 255

@@ -14,7 +14,7 @@ class Moments:
     mean: Float[Array, "*b c"]
     std: Float[Array, "*b c"]
 
-    def towards(self, other: "Moments", share: float | Array) -> "Moments":
+    def towards(self, other: Moments, share: float | Array) -> Moments:
         """These moments, moved `share` of the way to `other`."""
         return Moments(
             self.mean + share * (other.mean - self.mean), self.std + share * (other.std - self.std)

@@ -38,12 +38,12 @@ class StyleBank:
     def __len__(self) -> int:
         return len(self.domains)
 
-    def __getitem__(self, index: Any) -> "StyleBank":
+    def __getitem__(self, index: Any) -> StyleBank:
         if not isinstance(index, jax.core.Tracer):
             index = np.arange(len(self))[index]  # NumPy refuses what is out of range; JAX clamps.
         return jax.tree.map(lambda x: jnp.asarray(x)[index.reshape(-1)], self)
 
-    def spread(self, factor: float) -> "StyleBank":
+    def spread(self, factor: float) -> StyleBank:
         """The same styles, `factor` times as far from their mean. Their colours stay as they are.
 
         One domain's styles are much alike, so they hardly change its own images. A moment that
@@ -59,7 +59,7 @@ class StyleBank:
         colours, *features = self.levels
         return dataclasses.replace(self, levels=(colours, *jax.tree.map(farther, features)))
 
-    def averaged(self, size: int) -> "StyleBank":
+    def averaged(self, size: int) -> StyleBank:
         """Means of `size` styles each, with none used twice. It is for a bank of one domain.
 
         Styles of like brightness go together, which keeps some of their variety.

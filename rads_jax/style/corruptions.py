@@ -14,8 +14,8 @@ from rads_jax.errors import UsageError
 from rads_jax.models.convolution import Maps
 from rads_jax.models.inputs import Images, as_floats, check_images
 
-Image = Float[Array, "height width 3"]
-Photograph = Shaped[Array | np.ndarray, "rows columns 3"]
+type Image = Float[Array, "height width 3"]
+type Photograph = Shaped[Array | np.ndarray, "rows columns 3"]
 
 _FOG_SIDE = 256
 

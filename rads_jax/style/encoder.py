@@ -9,7 +9,7 @@ from rads_jax.models.vgg import VGG
 from rads_jax.style.adain import Moments, moments, whiten
 
 # Level 0 is the pixels; level n is relu<n>_1.
-Style = tuple[Moments, ...]
+type Style = tuple[Moments, ...]
 
 # relu4_1 is an eighth of the image's size, and reflection needs two positions.
 MIN_SIZE = 16
@@ -45,4 +45,4 @@ class Encoder:
         levels = (images, *self.network.bind(self.variables)(images))
         # `pytorch-AdaIN`'s decoder was trained on the unbiased variance.
         style = tuple(moments(maps, unbiased=self.network.normalised) for maps in levels)
-        return Encoding(images, tuple(map(whiten, levels, style)), style)
+        return Encoding(images, tuple(map(whiten, levels, style, strict=True)), style)

@@ -15,7 +15,7 @@ from rads_jax.models.layers import fit
 from rads_jax.style.adain import colour
 from rads_jax.style.encoder import Encoder, Encoding, Style
 
-Decoder = CompactDecoder | HuangDecoder
+type Decoder = CompactDecoder | HuangDecoder
 DECODERS: dict[str, type[Decoder]] = {"compact": CompactDecoder, "huang": HuangDecoder}
 
 

@@ -113,6 +113,14 @@ def test_the_work_is_really_divided(stylizer, bank, count, views_on_each):
     assert seen == [views_on_each] * jax.local_device_count()
 
 
+def test_a_function_s_annotations_are_not_evaluated():
+    def doubled(images: OnlyForTypeCheckers, mesh):  # noqa: F821
+        return 2 * images
+
+    images = np.full((3, 32, 32, 3), 0.25, np.float32)
+    np.testing.assert_array_equal(rads.parallel(doubled)(images), 2 * images)
+
+
 def test_no_number_of_images_recompiles(stylizer, bank, compilations):
     smooth, images = rads.parallel(rads.smooth), tiny.images(33)
     for count in (1, 2):
