@@ -192,9 +192,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--styles", required=True, help="images whose styles are applied")
     add("--rounds", type=whole(1, 1000), metavar="N", help="styles for each image (default: 1)")
 
-    add = command(
-        "import-adain", "Make a stylizer file from pytorch-AdaIN's weights. Needs PyTorch."
-    )
+    add = command("import-adain", "Make a stylizer file from pytorch-AdaIN's weights.")
     add("encoder", metavar="VGG", help="vgg_normalised.pth")
     add("decoder", metavar="DECODER", help="decoder.pth")
     add("--out", metavar="STYLIZER", required=True, help="a new file")

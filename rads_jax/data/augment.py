@@ -60,13 +60,13 @@ class Augmentation:
 
     def _colours(self, picture: Image.Image, rng: np.random.Generator) -> tuple[float, ...]:
         """All the colour changes as one affine map, so that the pixels are passed over once."""
-        brightness, contrast, saturation = 1 + rng.uniform(-self.jitter, self.jitter, 3)
+        brightness, contrast, saturation = (1 + rng.uniform(-self.jitter, self.jitter, 3)).tolist()
         angle = 2 * math.pi * rng.uniform(-self.hue, self.hue)
         turn = np.eye(3) + math.sin(angle) * _AROUND_GREY
         turn += (1 - math.cos(angle)) * _AROUND_GREY @ _AROUND_GREY
         if rng.random() < self.grey:
             saturation = 0.0
         matrix = (saturation * np.eye(3) + (1 - saturation) * _TO_GREY) @ turn
-        mean = _LUMA @ picture.reduce(picture.size).getpixel((0, 0))
+        mean = _LUMA @ np.asarray(picture.reduce(picture.size))[0, 0]
         affine = np.column_stack([contrast * matrix, np.full(3, (1 - contrast) * mean)])
         return tuple((brightness * affine).ravel().tolist())

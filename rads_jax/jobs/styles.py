@@ -87,7 +87,7 @@ def sample_bank(
     chosen = []
     for name, paths in sources.items():
         sample = np.random.default_rng(0).permutation(len(paths))[:max_styles]
-        chosen += [(name, paths[i]) for i in sorted(sample)]
+        chosen += [(name, paths[i]) for i in sorted(sample.tolist())]
 
     styles = {}
     images = require_images((path for _, path in chosen), Preprocessing(size=size))

@@ -61,7 +61,9 @@ def stylize_files(
         target.mkdir(parents=True, exist_ok=True)
         for start in range(0, count, _VIEWS_IN_MEMORY):
             some = chosen[start : start + _VIEWS_IN_MEMORY]
-            (views,) = spread(restyler, pixels, bank[some], style_strength=style_strength)
+            (views,) = np.asarray(
+                spread(restyler, pixels, bank[some], style_strength=style_strength)
+            )
             if not np.isfinite(views).all():
                 yield _failure(paths[0], "the stylizer's output is not finite")
                 return

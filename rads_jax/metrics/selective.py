@@ -77,7 +77,7 @@ def abstention_curve(scores: Scores, correct: Hits) -> Curve:
 
 def area_interval(
     scores: Scores, correct: Hits, key: PRNGKeyArray, *, resamples: int = RESAMPLES
-) -> Float[Array, 2]:
+) -> Float[Array, "2"]:
     """The 95% percentile bootstrap interval of the curve's `area`, over images. Pure."""
     _check(scores, correct)
     if resamples < 1:
@@ -156,7 +156,7 @@ def resample(
 
 
 @jax.jit
-def _interval(scores: Scores, correct: Hits, keys: PRNGKeyArray) -> Float[Array, 2]:
+def _interval(scores: Scores, correct: Hits, keys: PRNGKeyArray) -> Float[Array, "2"]:
     doubt, hits = jax.lax.sort((_doubt(scores), jnp.asarray(correct)), num_keys=2)
     areas, _ = resample(-doubt, hits, jnp.arange(len(hits)), len(hits), keys, 1)
     return jnp.quantile(areas, jnp.array(INTERVAL))

@@ -40,9 +40,7 @@ def check_images(images: Images, min_size: int = 1) -> None:
         return
     with jax.ensure_compile_time_eval():
         # On a CPU, XLA's min and max can pass over a NaN.
-        finite = bool(
-            (np.isfinite if isinstance(images, np.ndarray) else jnp.isfinite)(images).all()
-        )
+        finite = bool(images.__array_namespace__().isfinite(images).all())
         low, high = float(images.min()), float(images.max())
     if not finite:
         raise UsageError("images hold NaN or infinity. Remove or repair those images.")

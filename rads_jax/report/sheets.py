@@ -3,12 +3,13 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from rads_jax.runtime.files import atomic
 
 
-def as_pixels(images: np.ndarray) -> np.ndarray:
+def as_pixels(images: ArrayLike) -> np.ndarray:
     """Floats in [0, 1] as uint8."""
     return np.rint(np.asarray(images) * 255).astype(np.uint8)
 

@@ -1,7 +1,6 @@
 """Encoders, stylizers and style banks, by name or from a file."""
 
 import dataclasses
-import pickle
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from rads_jax.runtime import container, hub, shipped, torch_layouts
 from rads_jax.runtime.container import Container, Tensors
 from rads_jax.runtime.devices import PrecisionChoice, resolve_precision
 from rads_jax.runtime.files import PathLike
+from rads_jax.runtime.torch_files import read_state_dict
 from rads_jax.style.adain import Moments
 from rads_jax.style.bank import StyleBank
 from rads_jax.style.encoder import Encoder
@@ -99,15 +99,15 @@ def pack_stylizer(stylizer: Stylizer, *, whole: bool = False) -> Container:
 def import_adain(encoder: PathLike, decoder: PathLike) -> Stylizer:
     """A stylizer from `pytorch-AdaIN`'s `vgg_normalised.pth` and `decoder.pth`.
 
-    Reading `.pth` needs PyTorch, whose restricted loader takes tensors and runs nothing.
+    Only their tensors are read. Nothing in them is run, and PyTorch is not needed.
     """
-    network, variables = torch_layouts.vgg(_read_torch(Path(encoder)), 4, str(encoder))
+    network, variables = torch_layouts.vgg(read_state_dict(Path(encoder)), 4, str(encoder))
     if not network.normalised:
         raise UsageError(
             f"{encoder} is a torchvision VGG, and pytorch-AdaIN's decoder was trained on another "
             "encoder. Give vgg_normalised.pth."
         )
-    module, weights = torch_layouts.huang_decoder(_read_torch(Path(decoder)), str(decoder))
+    module, weights = torch_layouts.huang_decoder(read_state_dict(Path(decoder)), str(decoder))
     vgg = _encoder(network, variables, Path(encoder).name, "float32")
     return Stylizer(vgg, jax.device_put(weights), module, "pytorch-adain")
 
@@ -147,17 +147,3 @@ def _encoder(network: VGG, variables: Any, origin: str, precision: str) -> Encod
     checksum = container.checksum(variables, container.settings(network))
     network = network.clone(precision=resolve_precision(precision))
     return Encoder(jax.device_put(variables), network, origin, checksum)
-
-
-def _read_torch(path: Path) -> Tensors:
-    try:
-        import torch
-    except ImportError:
-        raise RadsError(f"Reading {path} needs PyTorch. Run: pip install torch") from None
-    try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
-        return {key: tensor.float().numpy() for key, tensor in state.items()}
-    except pickle.UnpicklingError, RuntimeError, EOFError, AttributeError, IndexError, KeyError:
-        raise RadsError(
-            f"{path} is damaged, or holds more than a state dict of tensors. Download it again."
-        ) from None

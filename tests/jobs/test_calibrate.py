@@ -23,7 +23,8 @@ def by_stripes(views):
     """Whether a picture varies more from side to side or from top to bottom."""
     grey = np.asarray(views).mean(-1)
     CALLS.append(len(grey))
-    return 4 * np.log(np.stack([grey.mean(1).std(-1), grey.mean(2).std(-1)], -1) + 1e-3)
+    varies = np.stack([grey.mean(1).std(-1), grey.mean(2).std(-1)], -1)
+    return 4 * np.log(varies + 1e-3) + np.float32([0.1, 0])  # Or rounding would decide a grid.
 
 
 @pytest.fixture(scope="module")

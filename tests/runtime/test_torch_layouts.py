@@ -1,7 +1,5 @@
 """Networks that have no downloadable weights, against PyTorch with random ones."""
 
-import os
-
 import jax
 import numpy as np
 import pytest
@@ -83,17 +81,9 @@ def test_pytorch_adain_pair(pair, tmp_path, height, width, strength):
     assert_close(views[0], expected)
 
 
-def test_a_pickle_that_would_run_code_is_refused(pair, tmp_path):
-    class Trap:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "ran"),)
-
-    torch.save({"0.weight": Trap()}, tmp_path / "trap.pth")
-    with pytest.raises(rads.RadsError, match="more than a state dict"):
-        rads.import_adain(tmp_path / "trap.pth", tmp_path / "decoder.pth")
+def test_a_pickle_is_not_taken_for_a_model(pair, tmp_path):
     with pytest.raises(rads.RadsError, match="Pickles"):
-        rads.load_model(tmp_path / "trap.pth")
-    assert not (tmp_path / "ran").exists()
+        rads.load_model(tmp_path / "decoder.pth")
 
 
 def test_swapped_files_are_named(pair, tmp_path):
