@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from rads_jax.runtime.files import atomic
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_ACROSS = 4
+_ACROSS, _HEADING_WIDTH = 4, 40
 _ABSTAINED = "Share of the images abstained on"
 
 
@@ -46,7 +47,7 @@ def save_chart(chart: Chart, path: Path) -> None:
     colours, legend = dict(zip(groups, itertools.cycle(_COLOURS))), {}
     for index, (heading, lines) in enumerate(chart.panels.items()):
         axes = figure.add_subplot(down, across, index + 1)
-        axes.set_title(heading, fontsize=9, parse_math=False)
+        axes.set_title(textwrap.fill(heading, _HEADING_WIDTH), fontsize=9, parse_math=False)
         axes.tick_params(labelsize=8)
         axes.grid(alpha=0.3)
         for line in lines:

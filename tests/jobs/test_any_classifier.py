@@ -47,6 +47,7 @@ def assert_alike(rows, expected, tolerance=1e-4):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.slow
 def test_one_resnet_gives_the_same_decisions_through_flax_pytorch_and_onnx(gate, data, tmp_path):
     torch = pytest.importorskip("torch")
     from benchmarks.torch_networks import ResNet50

@@ -88,7 +88,8 @@ def test_a_broken_model_gives_errors_not_class_0(gate, photos, model, reason):
     assert reason in rows[0].reason
 
 
-@pytest.mark.parametrize("precision", ["float32", pytest.param("bfloat16", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_nan_deep_inside_a_real_network_is_an_error(photos, precision):
     model = rads.load_model("timm/resnet18.a1_in1k", precision=precision)
     stylizer = rads.load_stylizer(precision=precision)

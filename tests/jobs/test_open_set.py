@@ -187,6 +187,7 @@ def test_styles_are_averaged_carried_whole_and_give_three_outcomes(
     }
 
 
+@pytest.mark.slow
 def test_the_papers_recipe_changes_e_alone_and_either_client_takes_its_model(world, recipe):
     parent, report = rads.vendor(world / "factory", recipe("paper"))
     assert report["accuracy"] == 1

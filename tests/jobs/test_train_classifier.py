@@ -182,6 +182,7 @@ def test_mistakes_are_named_before_anything_is_written(settings, tmp_path, more,
     assert not (tmp_path / "w").exists()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_from_four_devices_resumes_on_one(finished, settings, tmp_path):
     def stop(task, step, _):
         if (task, step) == ("Training", 3):

@@ -22,6 +22,7 @@ KEY = jax.random.key(0)
     [(ViT(num_classes=0, width=12), rads.RSC()), (VGGBackbone(num_classes=0, width=2), rads.ERM())],
     ids=["vit", "vgg"],
 )
+@pytest.mark.slow
 def test_a_backbone_gets_a_head_learns_is_saved_and_votes(
     network, method, stylizer, bank, tmp_path
 ):
