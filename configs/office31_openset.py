@@ -2,7 +2,7 @@
 
     rads sweep --config office31_openset --workdir DIR --config.data.office31.root=FOLDER
 
-docs/open-set-results.md has its figures and its time on two CPU cores.
+docs/open-set-results.md has its figures.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
     rads sweep --config office31_swapped --workdir DIR --config.data.swapped.root=FOLDER
 
-docs/open-set-results.md has its figures and its time on two CPU cores.
+docs/open-set-results.md has its figures.
 """
 
 from ml_collections import ConfigDict
