@@ -42,7 +42,7 @@ def parallel[**P, R](function: Callable[P, R], batch_size: int | None = None) ->
 
     @functools.wraps(function)
     def spread(*args: P.args, **kwargs: P.kwargs) -> R:
-        call = signature.bind(*args, **kwargs)
+        call = signature.bind(*args, **{"mesh": None} | kwargs)
         images = call.arguments.pop("images")
         if isinstance(images, jax.core.Tracer):
             raise UsageError("parallel runs on the host. Under jit, call the function directly.")
