@@ -13,10 +13,9 @@ from rads_jax.jobs.judging import judge
 from rads_jax.jobs.predictions import Prediction
 from rads_jax.jobs.rules import DEFAULT_RULE, Rule, resolve_rule
 from rads_jax.jobs.styles import resolve_styles, restyling_record
-from rads_jax.models.chunks import on_cpu
 from rads_jax.models.classifier import Classifier, Preprocessing
 from rads_jax.runtime import shipped
-from rads_jax.runtime.devices import PrecisionChoice, resolve_precision, seeded_key
+from rads_jax.runtime.devices import PrecisionChoice, seeded_key
 from rads_jax.runtime.files import PathLike
 from rads_jax.runtime.foreign import Normalize
 from rads_jax.runtime.model_files import imagenet_class_names
@@ -155,10 +154,8 @@ class Gate:
         """How many of `count` images go into each call."""
         if self.batch_size or count == 1:
             return self.batch_size or 1
-        # In float32 a CPU gains nothing from a batch of views, and would waste its spare slots.
-        singly = on_cpu() and resolve_precision("auto") == "float32"
-        if self.on_host or (self.early_exit and not singly):
-            return rounds_batch_size()
+        if self.in_rounds:
+            return rounds_batch_size(self.on_host)
         return default_batch_size(count) if self.num_styles else plain_batch_size()
 
     def record(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from rads_jax.runtime.files import atomic
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_ACROSS, _HEADING_WIDTH = 4, 40
+_ACROSS, _HEADING_WIDTH = 4, 34
 _ABSTAINED = "Share of the images abstained on"
 
 

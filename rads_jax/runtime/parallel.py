@@ -85,8 +85,10 @@ def plain_batch_size() -> int:
     return jax.local_device_count() * (_CPU_PLAIN if on_cpu() else _ACCELERATOR_PLAIN)
 
 
-def rounds_batch_size() -> int:
+def rounds_batch_size(outside_jax: bool) -> int:
     """How many images to vote on together, on this host, when that is done in rounds."""
+    if on_cpu() and not outside_jax and devices.resolve_precision("auto") == "float32":
+        return jax.local_device_count()  # A batch is no faster, and its spare slots are wasted.
     return jax.local_device_count() * (_CPU_ROUNDS if on_cpu() else _ACCELERATOR_ROUNDS)
 
 
