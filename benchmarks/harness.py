@@ -34,6 +34,15 @@ type Run = Callable[[np.ndarray], Any]
 _candidates: dict[int, dict[str, Run]] = {}  # In each worker, by the number of images.
 
 
+def pictures(count: int, seed: int) -> np.ndarray:
+    """Different crops of scikit-image's photographs, uint8 `[count, 224, 224, 3]`."""
+    rng = np.random.default_rng(seed)
+    photos = [skimage.data.chelsea(), skimage.data.coffee(), skimage.data.astronaut()]
+    corners = rng.integers(0, 40, (count, 2))
+    crops = [Image.fromarray(photos[i % 3][y:, x:]) for i, (y, x) in enumerate(corners)]
+    return np.stack([np.asarray(crop.resize((224, 224))) for crop in crops])
+
+
 @dataclasses.dataclass(frozen=True)
 class Suite:
     """Pipelines that do the same work.
@@ -46,6 +55,7 @@ class Suite:
         rounds: Their default number.
         lead_in: Untimed calls at the start of each turn. A virtual machine takes back the memory
             of a process that waits, which a running job never does.
+        images_for: From their number and a seed, the images of a call.
         options: Further keywords of `build`, with their defaults.
     """
 
@@ -54,16 +64,8 @@ class Suite:
     images: tuple[tuple[int, ...], tuple[int, ...]]
     rounds: int
     lead_in: int = 1
-    options: dict[str, int] = dataclasses.field(default_factory=dict)
-
-
-def pictures(count: int, seed: int) -> np.ndarray:
-    """Different crops of scikit-image's photographs, uint8 `[count, 224, 224, 3]`."""
-    rng = np.random.default_rng(seed)
-    photos = [skimage.data.chelsea(), skimage.data.coffee(), skimage.data.astronaut()]
-    corners = rng.integers(0, 40, (count, 2))
-    crops = [Image.fromarray(photos[i % 3][y:, x:]) for i, (y, x) in enumerate(corners)]
-    return np.stack([np.asarray(crop.resize((224, 224))) for crop in crops])
+    images_for: Callable[[int, int], np.ndarray] = pictures
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 def seconds(run: Run, images: np.ndarray) -> float:
@@ -82,11 +84,14 @@ def _hardware() -> dict[str, Any]:
     import jax
     import torch
 
+    from rads_jax.runtime.devices import resolve_precision
+
     if torch.cuda.is_available() != (jax.default_backend() == "gpu"):
         raise SystemExit("JAX and PyTorch must both see the GPU, or neither. Check both installs.")
     return {
         "device": jax.devices()[0].device_kind,
         "machine": platform.machine(),
+        "bfloat16": resolve_precision("auto") == "bfloat16",
         "cores": os.process_cpu_count(),
         "versions": {name: importlib.metadata.version(name) for name in ("jax", "torch")},
     }
@@ -124,15 +129,15 @@ def _time(images: np.ndarray, lead_in: int) -> float:
 
 
 def _measure(
-    workers: dict[str, ProcessPoolExecutor], count: int, rounds: int, lead_in: int
+    workers: dict[str, ProcessPoolExecutor], count: int, rounds: int, suite: Suite
 ) -> dict[str, Any]:
     """Times the workers in turns, on new images every round."""
     chosen = {name: worker.submit(_choose, count).result() for name, worker in workers.items()}
     times: dict[str, list[float]] = {name: [] for name in workers}
     for turn in range(rounds):
-        images = pictures(count, 2 + turn)
+        images = suite.images_for(count, 2 + turn)
         for name, worker in workers.items():
-            times[name].append(worker.submit(_time, images, lead_in).result())
+            times[name].append(worker.submit(_time, images, suite.lead_in).result())
     return {
         name: {
             "chosen": chosen[name],
@@ -155,13 +160,15 @@ def benchmark(
     with ProcessPoolExecutor(1, spawn) as probe:
         hardware = probe.submit(_hardware).result()
         weights = probe.submit(_resnet_file).result()
+    if not hardware["bfloat16"]:  # Emulated, it is many times slower than float32.
+        names = [name for name in names if not name.endswith("bfloat16")]
     counts = counts or list(suite.images[hardware["device"] != "cpu"])
 
     with contextlib.ExitStack() as stack:
         workers = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
         builds = {n: w.submit(_build, suite, n, weights, counts) for n, w in workers.items()}
         processes = {name: build.result() for name, build in builds.items()}
-        times = {count: _measure(workers, count, rounds, suite.lead_in) for count in counts}
+        times = {count: _measure(workers, count, rounds, suite) for count in counts}
         for name, worker in workers.items():
             peak = worker.submit(peak_gigabytes).result()
             processes[name]["peak_host_gigabytes"] = round(peak, 2)
@@ -179,7 +186,7 @@ def main(suite: Suite, description: str) -> None:
     parser.add_argument("--only", nargs="+", choices=every, default=every)
     parser.add_argument("--out", type=Path, help="a JSON file for the figures")
     for name, default in suite.options.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=default)
+        parser.add_argument(f"--{name.replace('_', '-')}", type=type(default), default=default)
     options = parser.parse_args()
 
     own = {name: getattr(options, name) for name in suite.options}

@@ -9,6 +9,7 @@ import numpy as np
 import rads_jax as rads
 from rads_jax.models.huang import HuangDecoder
 from rads_jax.runtime.devices import PrecisionChoice
+from rads_jax.runtime.parallel import default_batch_size
 
 
 def pipeline(
@@ -23,3 +24,15 @@ def pipeline(
     bank, key = rads.style_bank(stylizer, styles), jax.random.key(0)
     smooth = rads.parallel(rads.smooth)
     return lambda images: smooth(model, stylizer, bank, images, key, len(styles)).counts
+
+
+def classifier_alone(views: int) -> Callable[[np.ndarray], list[np.ndarray]]:
+    """The floor: the classifier on `views` copies of each image, in the batches that TT-NSS has."""
+    model = rads.load_model(precision="auto")
+
+    def run(images: np.ndarray) -> list[np.ndarray]:
+        size = default_batch_size(len(images))
+        batches = np.split(images, range(size, len(images), size))
+        return jax.device_get([model(batch.repeat(views, 0)) for batch in batches])
+
+    return run

@@ -1,7 +1,7 @@
 """TT-NSS in PyTorch, as published and tuned.
 
-ResNet-50 has its real weights. No trained Huang decoder is published under a name, so the style
-networks have random ones, which cost the same arithmetic.
+ResNet-50 has its real weights. No trained Huang decoder is published under a name, so it and the
+encoder have random ones, which cost the same arithmetic.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,9 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from benchmarks import torch_compact as compact
 from benchmarks import torch_networks as networks
+from rads_jax.runtime import shipped
 
 # uint8 images [batch, 224, 224, 3] on the host -> votes [batch, classes] on the host
 type Pipeline = Callable[[np.ndarray], np.ndarray]
@@ -24,14 +26,17 @@ def candidates(name: str, weights: Path, styles: np.ndarray, count: int) -> dict
     """The forms of a named pipeline that may suit `count` images a call, by their batching."""
     if name == "torch-published":
         return {"": as_published(weights, styles)}
-    _, form, dtype = name.split("-")
+    _, *ours, form, dtype = name.split("-")
     views, compiled = len(styles), form == "compiled"
     if DEVICE.type == "cuda":
         chunks = {views * min(count, images) for images in ((16,) if compiled else (4, 8, 16))}
     else:
-        chunks = {1, 2, views}
+        chunks = {1, views} if compiled else {1, 2, views}
+    restyler = _compact_restyler if ours else _huang_restyler
     return {
-        f"{chunk} views at once": tuned(weights, styles, getattr(torch, dtype), chunk, compiled)
+        f"{chunk} views at once": tuned(
+            weights, styles, getattr(torch, dtype), chunk, compiled, restyler
+        )
         for chunk in sorted(chunks)
     }
 
@@ -56,7 +61,12 @@ def as_published(weights: Path, styles: np.ndarray) -> Pipeline:
 
 
 def tuned(
-    weights: Path, styles: np.ndarray, dtype: torch.dtype, chunk: int, compiled: bool = False
+    weights: Path,
+    styles: np.ndarray,
+    dtype: torch.dtype,
+    chunk: int,
+    compiled: bool,
+    restyler: Callable[..., Callable[[Tensor], Tensor]],
 ) -> Pipeline:
     """VGG-16, cached styles, batch norm folded, channels-last, and views in batches of `chunk`."""
     torch.backends.cudnn.benchmark = True
@@ -66,14 +76,11 @@ def tuned(
         module.to(DEVICE, dtype, memory_format=torch.channels_last) for module in modules
     )
     standardize = standardizer(dtype)
-    with torch.inference_mode():
-        cached = networks.statistics(encoder(standardize(as_tensor(styles, dtype))))
+    with torch.no_grad():
+        restyle = restyler(encoder, decoder, as_tensor(styles, dtype), chunk)
 
     def classify(plain: Tensor) -> Tensor:
-        content = encoder(standardize(plain))
-        targets = torch.cat([networks.adain(one, cached) for one in content.split(1)])
-        targets = targets.contiguous(memory_format=torch.channels_last)
-        views = torch.cat([decoder(part).clamp_(0, 1) for part in targets.split(chunk)])
+        views = restyle(plain)
         both = torch.cat([plain[:, None], views.unflatten(0, (len(plain), -1))], 1).flatten(0, 1)
         return classifier(standardize(both).contiguous(memory_format=torch.channels_last))
 
@@ -89,6 +96,43 @@ def tuned(
         return _votes(torch.cat([classify(plain).clone() for plain in groups]), len(images))
 
     return run
+
+
+def _huang_restyler(
+    encoder: nn.Module, decoder: nn.Module, styles: Tensor, chunk: int
+) -> Callable[[Tensor], Tensor]:
+    standardize = standardizer(styles.dtype)
+    cached = networks.statistics(encoder(standardize(styles)))
+
+    def restyle(plain: Tensor) -> Tensor:
+        content = encoder(standardize(plain))
+        targets = torch.cat([networks.adain(one, cached) for one in content.split(1)])
+        targets = targets.contiguous(memory_format=torch.channels_last)
+        return torch.cat([decoder(part).clamp_(0, 1) for part in targets.split(chunk)])
+
+    return restyle
+
+
+def _compact_restyler(
+    encoder: nn.Sequential, _: nn.Module, styles: Tensor, chunk: int
+) -> Callable[[Tensor], Tensor]:
+    stored = safetensors.torch.load_file(shipped.resolve(shipped.DEFAULT_STYLIZER))
+    named = {key.partition("params/")[2].replace("/", "."): x for key, x in stored.items()}
+    decoder = compact.CompactDecoder(named).to(DEVICE, styles.dtype)
+    standardize = standardizer(styles.dtype)
+    cached = [
+        compact.moments(compact.encode(encoder, part, standardize(part)))
+        for part in styles.split(chunk)
+    ]
+
+    def restyle(plain: Tensor) -> Tensor:
+        levels, views = compact.encode(encoder, plain, standardize(plain)), []
+        for own in zip(*(level.split(1) for level in levels), strict=True):
+            shared = decoder.prepare(own)
+            views += [decoder(own[0], *shared, part).clamp_(0, 1) for part in cached]
+        return torch.cat(views)
+
+    return restyle
 
 
 def load_networks(weights: Path, depths: tuple[int, ...]) -> tuple[nn.Module, nn.Module, nn.Module]:

@@ -14,8 +14,11 @@ BASELINES = dict.fromkeys(
     ("erm-torch-float32", "erm-torch-bfloat16", "erm-rads-auto", "erm-rads-float32"),
     "erm-torch-float32",
 ) | dict.fromkeys(
-    ("nss-torch-published", "nss-torch-bfloat16", "nss-rads-auto", "nss-rads-float32"),
-    "nss-torch-published",
+    (
+        *("nss-torch-published", "nss-torch-float32", "nss-torch-bfloat16"),
+        *("nss-rads-auto", "nss-rads-float32"),
+    ),
+    "nss-torch-float32",
 )
 
 

@@ -1,6 +1,8 @@
 """Times TT-NSS beside PyTorch: 224x224, ResNet-50, the restyled views and the plain one.
 
 python -m benchmarks.ttnss [--num-styles N] [--images N ...] [--only NAME ...] [--out FILE]
+
+A name with `compact` is PyTorch on our networks, and one with `huang` is ours on the baseline's.
 """
 
 from pathlib import Path
@@ -14,19 +16,27 @@ PIPELINES = (
     "torch-published",
     BASELINE,
     "torch-tuned-bfloat16",
+    "torch-compiled-float32",
     "torch-compiled-bfloat16",
+    "torch-compact-tuned-float32",
+    "torch-compact-compiled-float32",
+    "torch-compact-compiled-bfloat16",
     "rads-auto",
     "rads-float32",
     "rads-huang-auto",
     "rads-huang-float32",
+    "rads-classifier-alone",
 )
 
 
-def _build(name: str, weights: Path, count: int, num_styles: int) -> dict[str, Run]:
+def build(name: str, weights: Path, count: int, num_styles: int) -> dict[str, Run]:
+    """The candidate forms of one of `PIPELINES`."""
     styles = pictures(num_styles, seed=1)
     if name.startswith("rads"):
         from benchmarks import rads_pipelines
 
+        if name.endswith("alone"):
+            return {"": rads_pipelines.classifier_alone(1 + num_styles)}
         precision = "auto" if name.endswith("auto") else "float32"
         runs = {"": rads_pipelines.pipeline(styles, precision, huang="huang" in name)}
     else:
@@ -45,4 +55,4 @@ def _build(name: str, weights: Path, count: int, num_styles: int) -> dict[str, R
 
 if __name__ == "__main__":
     baselines, images = dict.fromkeys(PIPELINES, BASELINE), ((2,), (64, 1))
-    main(Suite(baselines, _build, images, rounds=7, options={"num_styles": 10}), __doc__)
+    main(Suite(baselines, build, images, rounds=7, options={"num_styles": 10}), __doc__)

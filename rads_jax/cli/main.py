@@ -1,6 +1,7 @@
 """The `rads` command: parses, shows progress, and turns errors into messages and exit codes."""
 
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -22,6 +23,7 @@ def main() -> None:
     """The entry point. As the owner of the process, only it changes global settings."""
     restart_with_huge_pages()
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_dir() / "compiled"))
+    gc.set_threshold(100_000)  # Importing and tracing make many objects, and few cycles.
     logger = logging.getLogger("rads_jax")
     logger.setLevel(logging.INFO)
     logger.propagate = False  # Libraries that we import give the root logger a handler.

@@ -155,7 +155,7 @@ class Gate:
         if self.batch_size or count == 1:
             return self.batch_size or 1
         if self.in_rounds:
-            return rounds_batch_size(self.on_host)
+            return rounds_batch_size()
         return default_batch_size(count) if self.num_styles else plain_batch_size()
 
     def record(self) -> dict[str, Any]:

@@ -2,11 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
+from jaxtyping import PRNGKeyArray
 
 from rads_jax.data.batches import map_images
 from rads_jax.data.images import ImageError, ImageFile
@@ -15,15 +17,21 @@ from rads_jax.jobs.predictions import Judged, Prediction, describe, failure
 from rads_jax.models.classifier import Classifier
 from rads_jax.models.inputs import Images
 from rads_jax.runtime.devices import seeded_key
-from rads_jax.runtime.parallel import batch_mesh, over_images, parallel, replicate
+from rads_jax.runtime.parallel import batch_mesh, filled, over_images, parallel, replicate
+from rads_jax.runtime.programs import remembered, returnable
 from rads_jax.runtime.rounds import Rounds
-from rads_jax.smoothing.scores import SCORES, answer
-from rads_jax.smoothing.votes import Votes, plain_votes, shrink, smooth
+from rads_jax.smoothing.scores import SCORES, Answer, answer
+from rads_jax.smoothing.votes import Model, Votes, plain_votes, shrink, smooth
+from rads_jax.style.bank import StyleBank
+from rads_jax.style.stylizer import Stylizer
 
 if TYPE_CHECKING:
     from rads_jax.jobs.gate import Gate
 
 _PREVIEW_SIZE = 96
+
+returnable(Votes)
+returnable(Answer)
 
 
 def judge(
@@ -37,26 +45,37 @@ def judge(
     """A row for each file, in order. `change` alters the pixels first, under `parallel`."""
     vote = _voter(gate, batch_size, previews * min(_PREVIEW_SIZE, gate.preprocessing.size))
 
-    def rows(batch: Sequence[ImageFile], pixels: np.ndarray) -> Iterator[Prediction]:
+    def start(batch: Sequence[ImageFile], pixels: np.ndarray) -> Iterator[Prediction]:
+        outcome: Future[Judged] = Future()
         try:
-            results = vote(pixels)
+            outcome.set_result(vote(pixels))
+        except Exception as error:  # Kept until the rows before these are out.
+            outcome.set_exception(error)
+        return rows(batch, pixels, outcome)
+
+    def rows(
+        batch: Sequence[ImageFile], pixels: np.ndarray, outcome: Future[Judged]
+    ) -> Iterator[Prediction]:
+        try:
+            results = jax.device_get(outcome.result())
         except Exception as error:  # A user's model can raise anything.
             reason = _model_fault(gate, error)
             if len(batch) == 1:
                 yield failure(batch[0], reason)
                 return
             for i in range(len(batch)):  # So that one bad image costs its neighbours nothing.
-                yield from rows(batch[i : i + 1], pixels[i : i + 1])
+                yield from start(batch[i : i + 1], pixels[i : i + 1])
         else:
             for i, path in enumerate(batch):
                 own = jax.tree.map(lambda x, i=i: x[i], results)
                 row = describe(path, own, gate.class_names, gate.rule)
                 yield dataclasses.replace(row, plain_confidence=None) if gate.labels_only else row
 
-    def changed_rows(batch: Sequence[ImageFile], pixels: np.ndarray) -> Iterator[Prediction]:
-        return rows(batch, np.asarray(parallel(change, batch_size)(pixels)) if change else pixels)
+    def changed(batch: Sequence[ImageFile], pixels: np.ndarray) -> Iterator[Prediction]:
+        return start(batch, np.asarray(parallel(change, batch_size)(pixels)) if change else pixels)
 
-    for row in map_images(changed_rows, files, gate.preprocessing, batch_size):
+    overlap = not gate.in_rounds  # Rounds wait for the devices themselves.
+    for row in map_images(changed, files, gate.preprocessing, batch_size, overlap=overlap):
         yield failure(row.path, row.reason) if isinstance(row, ImageError) else row
 
 
@@ -64,31 +83,54 @@ def _voter(gate: Gate, batch_size: int, preview_size: int) -> Callable[[np.ndarr
     mesh, key = batch_mesh(batch_size), seeded_key(gate.seed)
     model, stylizer, bank = replicate((gate.model, gate.stylizer, gate.bank), mesh)
     # A model that gives labels alone still has `confidence`, at 1, as evaluations' baseline.
-    scores = [x for x in SCORES if x in (*gate.scores, "confidence")]
-
-    def with_answers(votes: Votes) -> Judged:
-        return votes, {score: answer(votes, score) for score in scores}
-
+    scores = tuple(x for x in SCORES if x in (*gate.scores, "confidence"))
     if gate.in_rounds:
         rounds = Rounds(
             model, stylizer, bank, key, gate.num_styles, gate.style_strength, gate.on_host,
             gate.threshold if gate.early_exit else None, preview_size,
             batch_size + -batch_size % mesh.shape["images"], mesh,
         )  # fmt: skip
-        return lambda pixels: jax.device_get(with_answers(rounds(pixels)))
+        return lambda pixels: _with_answers(rounds(pixels), scores)
 
-    def on_device(images: Images, mesh: Mesh | None = None) -> Judged:
-        if bank is None:
-            small = shrink(images, preview_size)[:, None] if preview_size else None
-            votes = over_images(plain_votes, model, images, mesh)
-            return with_answers(dataclasses.replace(votes, previews=small))
+    ours = type(model) is Classifier and type(model.network).__module__.startswith("rads_jax.")
+    vote = (remembered if ours else _bound)(
+        _vote, model, stylizer, bank, key, gate.style_strength, num_styles=gate.num_styles,
+        preview_size=preview_size, scores=scores, mesh=mesh,
+    )  # fmt: skip
+    return lambda pixels: vote(filled(pixels, batch_size, mesh))
+
+
+def _bound(function: Callable[..., Judged], *fixed: Any, **static: Any) -> Callable[..., Judged]:
+    return lambda images: function(images, *fixed, **static)
+
+
+def _vote(
+    images: Images,
+    model: Model,
+    stylizer: Stylizer,
+    bank: StyleBank | None,
+    key: PRNGKeyArray,
+    strength: float,
+    *,
+    num_styles: int,
+    preview_size: int,
+    scores: tuple[str, ...],
+    mesh: Mesh,
+) -> Judged:
+    if bank is None:
+        small = shrink(images, preview_size)[:, None] if preview_size else None
+        votes = dataclasses.replace(over_images(plain_votes, model, images, mesh), previews=small)
+    else:
         votes = smooth(
-            model, stylizer, bank, images, key, gate.num_styles,
-            style_strength=gate.style_strength, preview_size=preview_size, mesh=mesh,
+            model, stylizer, bank, images, key, num_styles, style_strength=strength,
+            preview_size=preview_size, mesh=mesh,
         )  # fmt: skip
-        return with_answers(votes)
+    return _with_answers(votes, scores)
 
-    return parallel(on_device, batch_size)
+
+@jax.jit(static_argnames="scores")
+def _with_answers(votes: Votes, scores: tuple[str, ...]) -> Judged:
+    return votes, {score: answer(votes, score) for score in scores}
 
 
 def _model_fault(gate: Gate, error: Exception) -> str:

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from rads_jax.errors import UsageError
 from rads_jax.methods.learner import Learner, Logits
-from rads_jax.models.convolution import Maps
+from rads_jax.models.arrays import Maps
 from rads_jax.smoothing.selection import choose_styles
 from rads_jax.style.bank import StyleBank
 from rads_jax.style.stylizer import Stylizer

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from rads_jax.models.arrays import Maps
 from rads_jax.models.classifier import Classifier
-from rads_jax.models.convolution import Maps
 from rads_jax.style.adain import Moments, colour, distance
 from rads_jax.style.encoder import Encoder, Style
 from rads_jax.style.stylizer import Stylizer

@@ -7,9 +7,9 @@ from typing import Any
 import jax
 from jaxtyping import Array, Float
 
+from rads_jax.models.arrays import Maps
 from rads_jax.models.chunks import cached_rows, map_chunks
 from rads_jax.models.classifier import Classifier
-from rads_jax.models.convolution import Maps
 from rads_jax.models.layers import standardize
 
 type Logits = Float[Array, "batch classes"]

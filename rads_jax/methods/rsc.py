@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from rads_jax.errors import UsageError
 from rads_jax.methods.base import Batch, Method, Result, accuracy, cross_entropy
 from rads_jax.methods.learner import Learner
-from rads_jax.models.convolution import Maps
+from rads_jax.models.arrays import Maps
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,7 +13,7 @@ from jaxtyping import Array, PRNGKeyArray
 from rads_jax.errors import UsageError
 from rads_jax.methods.base import Batch, Method, ParamPath, Result, accuracy, cross_entropy
 from rads_jax.methods.learner import Learner
-from rads_jax.models.convolution import Maps
+from rads_jax.models.arrays import Maps
 from rads_jax.models.network import EARLY_PARTS
 from rads_jax.style.adain import Moments, colour, moments, whiten
 

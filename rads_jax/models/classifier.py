@@ -9,8 +9,8 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from rads_jax.errors import UsageError
+from rads_jax.models.arrays import Maps
 from rads_jax.models.chunks import cached_rows, map_chunks
-from rads_jax.models.convolution import Maps
 from rads_jax.models.inputs import Images, as_floats, check_images
 from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD, standardize
 from rads_jax.models.network import Network

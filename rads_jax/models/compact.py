@@ -17,7 +17,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from rads_jax.models.convolution import Maps, Precision, matmul
+from rads_jax.models.arrays import Maps
+from rads_jax.models.convolution import Precision, matmul
 from rads_jax.models.layers import Conv, fit, relu
 
 type Rows = Float[Array, "batch channels"]

@@ -1,11 +1,12 @@
 """One convolution, lowered to whatever is fastest on the device that runs it.
 
-Accelerators get XLA's own convolution. On a CPU, XLA has bfloat16 kernels for matrix products
-alone, so bfloat16 convolutions become products. Inputs and results are float32 either way.
+Accelerators get XLA's own convolution. On a CPU, XLA is fastest at matrix products, and has
+bfloat16 kernels for those alone, so most convolutions become products. Inputs and results are
+float32 either way.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Literal
 
 import jax
@@ -13,14 +14,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-Precision = Literal["float32", "bfloat16"]
-type Maps = Float[Array, "batch height width channels"]
-type Kernel = Float[Array, "size size inputs outputs"]
+from rads_jax.models.arrays import Kernel, Maps
+from rads_jax.models.winograd import winograd
 
-# With fewer channels or positions, rearranging the input costs more than bfloat16 saves.
-_PRODUCT_CHANNELS, _WINOGRAD_POSITIONS = 64, 49
-# XLA's CPU kernel works across output channels, and leaves most lanes idle for an RGB image.
-_FEW_OUTPUTS = 4
+Precision = Literal["float32", "bfloat16"]
+type Pair = tuple[int, int]
+
+# With fewer channels or positions, rearranging the input costs more than it saves.
+_PATCH_CHANNELS, _WINOGRAD_CHANNELS, _WINOGRAD_POSITIONS = 64, 32, 49
+# XLA's kernels work across output channels, and leave most lanes idle for an RGB image.
+_FEW_OUTPUTS, _BLOCK = 4, (2, 4)
 
 
 def matmul(x: Float[Array, "*b i"], w: Float[Array, "i o"], precision: Precision) -> Array:
@@ -56,24 +59,22 @@ _rounded.defvjp(lambda x, w: (_rounded(x, w), (x, w)), _rounded_backward)
 @jax.jit(static_argnums=(2, 3, 4), inline=True)
 def convolve(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Precision) -> Maps:
     """Cross-correlates `x`, padded with `padding` zeros on every side, with a square kernel."""
-    native = functools.partial(_native, stride=stride, padding=padding)
+    size, _, inputs, outputs = kernel.shape
+    if (size, stride) == (3, 1) and outputs <= _FEW_OUTPUTS:
+        return _in_blocks(x, kernel, padding, precision)
+    native = functools.partial(_native, strides=(stride, stride), pads=[(padding, padding)] * 2)
     on_cpu: Callable[[Maps, Kernel], Maps] = functools.partial(native, precision="float32")
-    if kernel.shape[0] == 1:
+    if size == 1:
         # On the CPU alone: XLA's GPU compiler aborts on a float32 product of a strided slice.
         on_cpu = functools.partial(_pointwise, stride=stride, precision=precision)
-    elif stride == 1 and kernel.shape[0] == 3:
+    elif (size, stride) == (3, 1):
         # Not by batch size, which would round an image differently alone and in company.
         large = x.shape[1] * x.shape[2] >= _WINOGRAD_POSITIONS
-        worthwhile = large and min(kernel.shape[2:]) >= _PRODUCT_CHANNELS
-        if kernel.shape[3] <= _FEW_OUTPUTS:
-            on_cpu = functools.partial(_shift_and_add, padding=padding)
-            if precision == "float32":  # An accelerator's own kernel is as slow at this.
-                return on_cpu(x, kernel)
-        elif precision == "bfloat16" and worthwhile:
-            on_cpu = functools.partial(_winograd, padding=padding)
+        if large and min(inputs, outputs) >= _WINOGRAD_CHANNELS:
+            on_cpu = functools.partial(winograd, padding=padding)
         elif padding == 0:
             on_cpu = _pad_and_crop
-    elif precision == "bfloat16" and kernel.shape[2] >= _PRODUCT_CHANNELS:
+    elif precision == "bfloat16" and inputs >= _PATCH_CHANNELS:
         on_cpu = functools.partial(_patches, stride=stride, padding=padding)
     return jax.lax.platform_dependent(
         x, kernel, cpu=on_cpu, default=functools.partial(native, precision=precision)
@@ -96,12 +97,12 @@ def exactness(precision: Precision) -> jax.lax.Precision:
     return jax.lax.Precision.HIGHEST if precision == "float32" else jax.lax.Precision.DEFAULT
 
 
-def _native(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Precision) -> Maps:
+def _native(x: Maps, kernel: Kernel, strides: Pair, pads: list[Pair], precision: Precision) -> Maps:
     return jax.lax.conv_general_dilated(
         x.astype(precision),
         kernel.astype(precision),
-        window_strides=(stride, stride),
-        padding=[(padding, padding)] * 2,
+        window_strides=strides,
+        padding=pads,
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
         precision=exactness(precision),
     ).astype(jnp.float32)
@@ -113,7 +114,7 @@ def _pointwise(x: Maps, kernel: Kernel, stride: int, precision: Precision) -> Ma
 
 def _pad_and_crop(x: Maps, kernel: Kernel) -> Maps:
     """An unpadded 3x3 convolution. XLA's CPU kernel is twice as fast when it pads."""
-    return _native(x, kernel, 1, 1, "float32")[:, 1:-1, 1:-1]
+    return _native(x, kernel, (1, 1), [(1, 1)] * 2, "float32")[:, 1:-1, 1:-1]
 
 
 def _patches(x: Maps, kernel: Kernel, stride: int, padding: int) -> Maps:
@@ -128,74 +129,14 @@ def _patches(x: Maps, kernel: Kernel, stride: int, padding: int) -> Maps:
     return matmul(jnp.concatenate(taps, -1), kernel.reshape(-1, kernel.shape[3]), "bfloat16")
 
 
-def _shift_and_add(x: Maps, kernel: Kernel, padding: int) -> Maps:
-    """A 3x3 convolution as one product for all nine taps, whose planes are shifted and added."""
-    height, width = x.shape[1] + 2 * padding - 2, x.shape[2] + 2 * padding - 2
-    taps = kernel.swapaxes(2, 3).reshape(-1, x.shape[3])
-    planes = jnp.einsum("tc,nc->tn", taps, x.reshape(-1, x.shape[3]), precision="highest")
-    planes = planes.reshape(3, 3, -1, *x.shape[:3])
-    planes = jnp.pad(planes, [(0, 0)] * 4 + [(padding, padding)] * 2)
-    shifted = [planes[i, j, ..., i : i + height, j : j + width] for i in range(3) for j in range(3)]
-    # The barrier keeps the sum planar, where it vectorises.
-    return jax.lax.optimization_barrier(functools.reduce(jnp.add, shifted)).transpose(1, 2, 3, 0)
-
-
-# The three one-dimensional transforms of Winograd's F(2, 3).
-def _spread_kernel(g: Sequence[Array]) -> list[Array]:
-    return [g[0], (g[0] + g[1] + g[2]) / 2, (g[0] - g[1] + g[2]) / 2, g[2]]
-
-
-def _spread_tile(d: Sequence[Array]) -> list[Array]:
-    return [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]]
-
-
-def _collect(m: Sequence[Array]) -> list[Array]:
-    return [m[0] + m[1] + m[2], m[1] - m[2] - m[3]]
-
-
-def _both_axes(
-    transform: Callable[[Sequence[Array]], list[Array]], grid: list[list[Array]]
-) -> list[list[Array]]:
-    columns = [transform(column) for column in zip(*grid, strict=True)]
-    return [transform(row) for row in zip(*columns, strict=True)]
-
-
-def _tiled_products(x: Maps, kernel: Kernel, padding: int) -> Maps:
-    """A 3x3 convolution as 16 products per 2x2 outputs, not 36 (Lavin and Gray 2016)."""
-    batch, height, width, channels = x.shape
-    out_height, out_width = height + 2 * padding - 2, width + 2 * padding - 2
-    rows, columns = -(-out_height // 2), -(-out_width // 2)
-    pads = (0, 0), (padding, padding + height % 2), (padding, padding + width % 2), (0, 0)
-    # Without the barrier XLA recomputes the padding and the layer before it in all 16 readers.
-    padded = jax.lax.optimization_barrier(jnp.pad(x, pads))
-    pairs = padded.reshape(batch, rows + 1, 2, columns + 1, 2, channels)
-    tiles = [
-        [
-            pairs[:, i // 2 : i // 2 + rows, i % 2, j // 2 : j // 2 + columns, j % 2]
-            for j in range(4)
-        ]
-        for i in range(4)
+def _in_blocks(x: Maps, kernel: Kernel, padding: int, precision: Precision) -> Maps:
+    """A 3x3 convolution whose output channels are those of a whole block of pixels."""
+    (rows, columns), (height, width) = _BLOCK, (side + 2 * padding - 2 for side in x.shape[1:3])
+    shifted = [
+        jnp.pad(kernel, ((i, rows - 1 - i), (j, columns - 1 - j), (0, 0), (0, 0)))
+        for i, j in np.ndindex(_BLOCK)
     ]
-    tiles = _both_axes(_spread_tile, tiles)
-    taps = _both_axes(_spread_kernel, [[kernel[i, j] for j in range(3)] for i in range(3)])
-    products = [[matmul(tiles[i][j], taps[i][j], "bfloat16") for j in range(4)] for i in range(4)]
-    outputs = jnp.stack([jnp.concatenate(row, -1) for row in _both_axes(_collect, products)], 2)
-    return outputs.reshape(batch, 2 * rows, 2 * columns, -1)[:, :out_height, :out_width]
-
-
-_winograd = jax.custom_vjp(_tiled_products, nondiff_argnums=(2,))
-
-
-def _winograd_forward(x: Maps, kernel: Kernel, padding: int) -> tuple[Maps, tuple[Maps, Kernel]]:
-    return _winograd(x, kernel, padding), (x, kernel)
-
-
-def _winograd_backward(padding: int, saved: tuple[Maps, Kernel], g: Maps) -> tuple[Maps, Kernel]:
-    # The input's gradient is itself a convolution. Derived automatically, it would scatter tiles.
-    x, kernel = saved
-    _, pull_back = jax.vjp(lambda k: _tiled_products(x, k, padding), kernel)
-    flipped = jax.lax.optimization_barrier(kernel[::-1, ::-1].swapaxes(2, 3))
-    return _winograd(g, flipped, 2 - padding), pull_back(g)[0]
-
-
-_winograd.defvjp(_winograd_forward, _winograd_backward)
+    pads = [(padding, padding + -height % rows), (padding, padding + -width % columns)]
+    blocks = _native(x, jnp.concatenate(shifted, -1), _BLOCK, pads, precision)
+    pixels = blocks.reshape(*blocks.shape[:3], rows, -1).swapaxes(2, 3)
+    return pixels.reshape(len(x), rows * blocks.shape[1], -1, kernel.shape[3])[:, :height, :width]

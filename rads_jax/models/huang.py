@@ -2,7 +2,8 @@
 
 import flax.linen as nn
 
-from rads_jax.models.convolution import Maps, Precision
+from rads_jax.models.arrays import Maps
+from rads_jax.models.convolution import Precision
 from rads_jax.models.layers import Conv, double, relu
 
 # Each convolution's channels, as a multiple of `width`, and those that upsampling follows.

@@ -4,7 +4,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from rads_jax.models.convolution import Maps, Precision, convolve, matmul
+from rads_jax.models.arrays import Maps
+from rads_jax.models.convolution import Precision, convolve, matmul
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -68,7 +69,9 @@ def halve(x: Maps, *, ceil: bool = False) -> Maps:
         x = jnp.pad(x, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)), constant_values=-jnp.inf)
     rows, columns = x.shape[1] // 2, x.shape[2] // 2
     x = x[:, : 2 * rows, : 2 * columns].reshape(batch, rows, 2, columns, 2, channels)
-    return x.max((2, 4))
+    # As a reduction, a CPU would make a copy for each step of the layer before.
+    x = jnp.maximum(x[:, :, 0], x[:, :, 1])
+    return jnp.maximum(x[:, :, :, 0], x[:, :, :, 1])
 
 
 def double(x: Maps) -> Maps:

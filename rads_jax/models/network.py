@@ -6,7 +6,8 @@ import flax.linen as nn
 import numpy as np
 from jaxtyping import Array, Float
 
-from rads_jax.models.convolution import Maps, Precision
+from rads_jax.models.arrays import Maps
+from rads_jax.models.convolution import Precision
 from rads_jax.models.inheritable import InheritableHead
 
 type Features = Float[Array | np.ndarray, "batch features"]

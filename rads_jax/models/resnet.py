@@ -4,7 +4,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from rads_jax.models.convolution import Maps, Precision, stored
+from rads_jax.models.arrays import Maps
+from rads_jax.models.convolution import Precision, stored
 from rads_jax.models.layers import Conv, relu
 from rads_jax.models.network import Network
 

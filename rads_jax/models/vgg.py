@@ -1,8 +1,10 @@
 """VGG (Simonyan and Zisserman 2015), as a style encoder and as a backbone."""
 
 import flax.linen as nn
+import jax
 
-from rads_jax.models.convolution import Maps, Precision
+from rads_jax.models.arrays import Maps
+from rads_jax.models.convolution import Precision
 from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD, Conv, halve, relu, standardize
 from rads_jax.models.network import Network
 
@@ -48,6 +50,8 @@ class VGG(nn.Module):
                 conv = Conv(features, reflect=self.normalised, precision=self.precision, name=name)
                 x = relu(conv(x))
                 if name == names[0]:
+                    # Or a CPU computes the layer again for each statistic that is taken of it.
+                    x = jax.lax.optimization_barrier(x)
                     outputs.append(x)
         return tuple(outputs)
 

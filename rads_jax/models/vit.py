@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from rads_jax.models.convolution import Maps, Precision, exactness
+from rads_jax.models.arrays import Maps
+from rads_jax.models.convolution import Precision, exactness
 from rads_jax.models.layers import Dense
 from rads_jax.models.network import Network
 

@@ -49,7 +49,8 @@ def load_model(
         if "stylizer" in stored.arrays:
             stylizer = unpack_stylizer(stored, path, precision)
     else:
-        network, variables = torch_layouts.classifier(stored, str(path))
+        verified = str(source) in hub.CLASSIFIERS
+        network, variables = torch_layouts.classifier(stored, str(path), verified=verified)
         origin, preprocessing = _identify(str(source), path)
         names = _default_names(network.num_classes)
     network = network.clone(precision=arithmetic)

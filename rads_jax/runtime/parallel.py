@@ -54,8 +54,7 @@ def parallel[**P, R](function: Callable[P, R], batch_size: int | None = None) ->
         call.arguments.update(replicate(call.arguments, mesh), mesh=mesh)
         results = []
         for start in range(0, len(images), size):
-            batch = pad_rows(images[start : start + size], size)
-            call.arguments["images"] = pad_rows(batch, mesh.shape["images"])
+            call.arguments["images"] = filled(images[start : start + size], size, mesh)
             results.append(function(*call.args, **call.kwargs))
             if len(results) > 1:  # Fetched one call behind, so the devices always have work.
                 results[-2] = jax.device_get(results[-2])
@@ -66,6 +65,11 @@ def parallel[**P, R](function: Callable[P, R], batch_size: int | None = None) ->
         return jax.tree.map(join, *jax.device_get(results))
 
     return spread
+
+
+def filled(images: np.ndarray, size: int, mesh: Mesh) -> np.ndarray:
+    """Up to `size` images, padded to the one shape that `mesh` is given."""
+    return pad_rows(pad_rows(images, size), mesh.shape["images"])
 
 
 def check_batch_size(batch_size: int | None) -> None:
@@ -85,10 +89,8 @@ def plain_batch_size() -> int:
     return jax.local_device_count() * (_CPU_PLAIN if on_cpu() else _ACCELERATOR_PLAIN)
 
 
-def rounds_batch_size(outside_jax: bool) -> int:
+def rounds_batch_size() -> int:
     """How many images to vote on together, on this host, when that is done in rounds."""
-    if on_cpu() and not outside_jax and devices.resolve_precision("auto") == "float32":
-        return jax.local_device_count()  # A batch is no faster, and its spare slots are wasted.
     return jax.local_device_count() * (_CPU_ROUNDS if on_cpu() else _ACCELERATOR_ROUNDS)
 
 
@@ -111,10 +113,14 @@ def replicate(tree: Any, mesh: Mesh) -> Any:
     """Copies the arrays in `tree` to every device. Those that are there already cost nothing."""
     everywhere = devices.sharding(mesh)
 
+    # Even a `device_put` that moves nothing, for every weight, takes longer than a GPU's vote.
+    @functools.cache
+    def there(sharding: Any, rank: int) -> bool:
+        return sharding is not None and sharding.is_equivalent_to(everywhere, rank)
+
     def place(x: Any) -> Any:
-        # Even a `device_put` that moves nothing, for every weight, takes longer than a GPU's vote.
-        there = isinstance(x, jax.Array) and x.sharding.is_equivalent_to(everywhere, x.ndim)
-        movable = isinstance(x, jax.Array | np.ndarray)
-        return jax.device_put(x, everywhere) if movable and not there else x
+        if there(getattr(x, "sharding", None), getattr(x, "ndim", 0)):
+            return x
+        return jax.device_put(x, everywhere) if isinstance(x, jax.Array | np.ndarray) else x
 
     return jax.tree.map(place, tree)

@@ -14,8 +14,8 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, PRNGKeyArray
 
+from rads_jax.models.arrays import Maps
 from rads_jax.models.chunks import map_chunks, on_cpu, pad_rows
-from rads_jax.models.convolution import Maps
 from rads_jax.models.inputs import Images, as_floats
 from rads_jax.runtime.parallel import over_images
 from rads_jax.smoothing.early_exit import settled

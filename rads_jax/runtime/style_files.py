@@ -41,7 +41,8 @@ def load_encoder(
         if encoder.network.levels != levels:
             raise UsageError(f"{source} holds no relu{levels}_1. Give the whole VGG's weights.")
         return encoder
-    return _encoder(*torch_layouts.vgg(stored, levels, name), name, precision)
+    verified = name in hub.ENCODERS and f"relu{levels}_1" in hub.ENCODERS[name].checksums
+    return _encoder(*torch_layouts.vgg(stored, levels, name, verified=verified), name, precision)
 
 
 def load_stylizer(

@@ -52,14 +52,21 @@ _VIT_RENAMES = (
 )
 
 
-def classifier(tensors: Tensors, origin: str) -> tuple[Network, dict[str, Any]]:
-    """Whichever ResNet, DINOv2 or VGG these are the weights of. The last two have no head."""
+def classifier(
+    tensors: Tensors, origin: str, *, verified: bool = False
+) -> tuple[Network, dict[str, Any]]:
+    """Whichever ResNet, DINOv2 or VGG these are the weights of. The last two have no head.
+
+    Weights that are `verified` by their hash are known to fit, and to check takes a second.
+    """
     if "embeddings.cls_token" in tensors:
         return _dinov2(tensors, origin)
-    return (_vgg_backbone if "features.0.weight" in tensors else resnet)(tensors, origin)
+    if "features.0.weight" in tensors:
+        return _vgg_backbone(tensors, origin)
+    return _resnet(tensors, origin, verified)
 
 
-def resnet(tensors: Tensors, origin: str) -> tuple[ResNet, dict[str, Any]]:
+def _resnet(tensors: Tensors, origin: str, verified: bool) -> tuple[ResNet, dict[str, Any]]:
     """A ResNet-18 or ResNet-50 with torchvision's or timm's names."""
     flat = {}
     for key, tensor in tensors.items():
@@ -77,7 +84,7 @@ def resnet(tensors: Tensors, origin: str) -> tuple[ResNet, dict[str, Any]]:
         num_classes=len(tensors["fc.weight"]),
         width=len(tensors["conv1.weight"]),
     )
-    return network, _fit(network, flat, 3, origin, expected)
+    return network, _nested(flat) if verified else _fit(network, flat, 3, origin, expected)
 
 
 def _dinov2(tensors: Tensors, origin: str) -> tuple[ViT, dict[str, Any]]:
@@ -124,7 +131,9 @@ def vgg_keys(network: VGG) -> dict[str, str]:
     return dict(zip(names, vgg_backbone_keys(network.architecture).values(), strict=False))
 
 
-def vgg(tensors: Tensors, levels: int, origin: str) -> tuple[VGG, dict[str, Any]]:
+def vgg(
+    tensors: Tensors, levels: int, origin: str, *, verified: bool = False
+) -> tuple[VGG, dict[str, Any]]:
     """A VGG-16 or VGG-19 with torchvision's names, or `pytorch-AdaIN`'s `vgg_normalised`."""
     expected = "a torchvision VGG-16 or VGG-19, or pytorch-AdaIN's vgg_normalised"
     normalised = "0.weight" in tensors
@@ -132,7 +141,8 @@ def vgg(tensors: Tensors, levels: int, origin: str) -> tuple[VGG, dict[str, Any]
     _require(tensors, [first], origin, expected)
     architecture = "vgg19" if normalised or "features.16.weight" in tensors else "vgg16"
     network = VGG(architecture, levels, normalised, width=len(tensors[first]))
-    return network, _fit(network, _convolutions(tensors, vgg_keys(network)), 3, origin, expected)
+    flat = _convolutions(tensors, vgg_keys(network))
+    return network, _nested(flat) if verified else _fit(network, flat, 3, origin, expected)
 
 
 def huang_decoder(tensors: Tensors, origin: str) -> tuple[HuangDecoder, dict[str, Any]]:
@@ -181,4 +191,8 @@ def _fit(network: nn.Module, flat: Tensors, channels: int, origin: str, expected
                 f"{origin} does not fit: {key} is {found.get(key, 'missing')}, and should be "
                 f"{shapes.get(key, 'absent')}. Give the weights of {expected}."
             )
+    return _nested(flat)
+
+
+def _nested(flat: Tensors) -> Any:
     return unflatten_dict({k: np.asarray(v, np.float32, "C") for k, v in flat.items()}, sep=".")

@@ -12,7 +12,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt8
 
 from rads_jax.errors import UsageError
-from rads_jax.models.convolution import Maps
+from rads_jax.models.arrays import Maps
 from rads_jax.models.inputs import Images, as_floats, in_range
 from rads_jax.smoothing.selection import draw_styles
 from rads_jax.style.bank import StyleBank

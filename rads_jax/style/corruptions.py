@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
 from rads_jax.errors import UsageError
-from rads_jax.models.convolution import Maps
+from rads_jax.models.arrays import Maps
 from rads_jax.models.inputs import Images, as_floats, check_images
 
 type Image = Float[Array, "height width 3"]

@@ -4,7 +4,7 @@ from typing import Any
 
 from flax import struct
 
-from rads_jax.models.convolution import Maps
+from rads_jax.models.arrays import Maps
 from rads_jax.models.vgg import VGG
 from rads_jax.style.adain import Moments, moments, whiten
 

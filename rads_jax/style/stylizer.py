@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array
 
+from rads_jax.models.arrays import Maps
 from rads_jax.models.chunks import map_chunks, on_cpu
 from rads_jax.models.compact import CompactDecoder, Level
-from rads_jax.models.convolution import Maps
 from rads_jax.models.huang import HuangDecoder
 from rads_jax.models.layers import fit
 from rads_jax.style.adain import colour

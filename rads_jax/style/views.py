@@ -9,8 +9,8 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float
 
 from rads_jax.errors import UsageError
+from rads_jax.models.arrays import Maps
 from rads_jax.models.chunks import map_chunks, on_cpu, pad_rows
-from rads_jax.models.convolution import Maps
 from rads_jax.models.inputs import Images, as_floats, check_images
 from rads_jax.style.bank import StyleBank
 from rads_jax.style.encoder import MIN_SIZE, Style

@@ -1,9 +1,12 @@
+import functools
+
 import jax
 import numpy as np
 import pytest
 
 from rads_jax.models.chunks import map_chunks
 from rads_jax.models.convolution import convolve
+from rads_jax.models.winograd import winograd
 
 
 def by_definition(x, kernel, stride, padding):
@@ -25,13 +28,14 @@ def by_definition(x, kernel, stride, padding):
     [
         ((2, 9, 8, 5), 1, 7, 2, 0, "float32"),
         ((2, 9, 8, 5), 3, 7, 2, 1, "float32"),
-        ((2, 9, 8, 5), 3, 3, 1, 1, "float32"),  # Shifted planes.
+        ((2, 9, 8, 5), 3, 3, 1, 1, "float32"),  # Blocks of pixels.
         ((2, 9, 8, 5), 3, 3, 1, 0, "float32"),
         ((2, 9, 8, 5), 3, 7, 1, 0, "float32"),  # Padded and cropped.
         ((2, 9, 8, 5), 1, 7, 1, 0, "bfloat16"),
         ((2, 9, 8, 64), 3, 7, 2, 1, "bfloat16"),  # Gathered patches.
-        ((2, 17, 18, 64), 3, 72, 1, 1, "bfloat16"),  # Winograd.
-        ((2, 18, 17, 64), 3, 72, 1, 0, "bfloat16"),
+        ((2, 17, 18, 32), 3, 40, 1, 1, "float32"),  # Winograd.
+        ((2, 18, 15, 32), 3, 40, 1, 0, "float32"),
+        ((1, 7, 7, 64), 3, 72, 1, 1, "bfloat16"),
     ],
 )
 def test_every_lowering_and_its_gradients_match_the_definition(
@@ -52,6 +56,30 @@ def test_every_lowering_and_its_gradients_match_the_definition(
         assert found.shape == expected.shape
         error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
         assert error < (1e-5 if precision == "float32" else 1e-2)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f, x, k: jax.jvp(f, (x[0], k), (x[1], k)),
+        lambda f, x, k: jax.vmap(jax.grad(f, (0, 1)), (0, None))(x, k),
+        lambda f, x, k: jax.jvp(jax.grad(f, (0, 1)), (x[0], k), (x[1], k)),
+    ],
+    ids=["jvp", "gradient of each example", "second order"],
+)
+def test_winograd_composes_with_transformations(transform):
+    rng = np.random.default_rng(0)
+    x, kernel = (rng.normal(size=s).astype(np.float32) for s in [(2, 1, 6, 9, 4), (3, 3, 4, 5)])
+
+    def through(function):
+        return jax.jit(functools.partial(transform, lambda *a: (function(*a) ** 2).sum()))(
+            x, kernel
+        )
+
+    ours = through(lambda x, k: winograd(x, k, 1))
+    theirs = through(lambda x, k: by_definition(x, k, 1, 1))
+    for found, expected in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+        assert np.linalg.norm(found - expected) < 1e-5 * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])

@@ -4,10 +4,12 @@ import jax
 import numpy as np
 import pytest
 import skimage.data
+from flax.traverse_util import flatten_dict
 
 import rads_jax as rads
 from rads_jax.models.layers import IMAGENET_MEAN, IMAGENET_STD, Conv, standardize
 from rads_jax.runtime.style_files import load_encoder
+from tests import tiny
 
 
 @pytest.fixture(scope="module")
@@ -70,3 +72,24 @@ def test_dinov2():
         np.testing.assert_allclose(model.features(images)[0, ::96], expected, atol=3e-4)
     with pytest.raises(rads.UsageError, match="is a backbone"):
         rads.Gate(model)
+
+
+def test_the_shipped_decoder_matches_the_benchmarks_pytorch_form():
+    torch = pytest.importorskip("torch")
+    from benchmarks import torch_compact
+
+    stylizer, images = rads.load_stylizer(), tiny.images(3, size=64) / np.float32(255)
+    bank = rads.style_bank(stylizer, images[1:])
+    ours = rads.stylize(stylizer, images[:1], bank)[0]
+
+    def nchw(x):
+        return torch.tensor(np.asarray(x)).permute(0, 3, 1, 2)
+
+    encoder = stylizer.encoder
+    levels = [nchw(x) for x in (images, *jax.jit(encoder.network.apply)(encoder.variables, images))]
+    named = flatten_dict(stylizer.variables["params"], sep=".")
+    decoder = torch_compact.CompactDecoder({k: torch.tensor(np.array(x)) for k, x in named.items()})
+    with torch.no_grad():
+        shared = decoder.prepare([x[:1] for x in levels])
+        theirs = decoder(levels[0][:1], *shared, torch_compact.moments([x[1:] for x in levels]))
+    assert relative_error(nchw(ours), theirs.clamp(0, 1).numpy()) < 1e-3
