@@ -2,7 +2,7 @@ PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-slow lint torch benchmark lock
+.PHONY: demo test test-slow test-install lint torch benchmark resolve lock
 
 demo: $(INSTALLED)
 	$(BIN)/rads demo
@@ -12,6 +12,9 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow --numprocesses 2
+
+test-install: $(INSTALLED)
+	$(BIN)/pytest -m slow tests/test_install.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -25,6 +28,12 @@ torch: $(INSTALLED)
 
 benchmark: torch
 	$(BIN)/python -m benchmarks.ttnss
+
+# In place of the locked requirements, the newest that are allowed, or with lowest-direct the oldest.
+RESOLUTION ?= highest
+resolve: $(INSTALLED)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --upgrade --resolution $(RESOLUTION) \
+		-r pyproject.toml
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --upgrade --no-header --no-annotate \

@@ -1,49 +1,88 @@
-"""Times whole commands, from process start to exit.
+"""Times whole commands, from process start to exit, with nothing compiled and then again.
 
-python -m benchmarks.commands IMAGES
+python -m benchmarks.commands LABELLED MODEL
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from rads_jax.data.folders import find_images
 
+_IMAGES = 20
 
-def main(images: str) -> None:
-    """Prints a Markdown table. The weights must already be downloaded."""
-    paths = find_images(images).paths
-    runs = {
-        "`--help`": ["--help"],
-        "`predict`, 1 image, compiling": ["predict", paths[0]],
-        "`predict`, 1 image": ["predict", paths[0]],
-        f"`predict`, {len(paths)} images": ["predict", images],
-        f"`styles`, {len(paths)} images, compiling": ["styles", images],
-        f"`stylize`, {len(paths)} images, compiling": ["stylize", images],
-    }
+
+def main(labelled: str, model: str) -> None:
+    """Prints a Markdown table. `model` has the classes of `labelled`, and styles of its own."""
+    paths = find_images(labelled).paths
     with tempfile.TemporaryDirectory() as scratch:
-        numbered = enumerate(runs.items())
-        time_commands({name: [*x, "--out", f"{scratch}/{i}"] for i, (name, x) in numbered})
+        few, kept = Path(scratch, "few"), Path(scratch, "kept")
+        for path in paths[:: len(paths) // _IMAGES][:_IMAGES]:
+            (few / path.parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, few / path.parent.name)
+        own = [few, "--model", model, "--out", "out"]
+        subprocess.run(rads("predict", paths[0], "--out", kept), check=True, capture_output=True)
+        study = Path(__file__).with_name("results") / "study"
+        runs = {
+            "`--help`": ["--help"],
+            "`inspect`": ["inspect", model],
+            "`predict`, 1 image": ["predict", paths[0], "--out", "out"],
+            "`rethreshold`, 1 image": ["rethreshold", kept, "--threshold", 0.5, "--out", "out"],
+            "`demo`": ["demo"],
+            f"`styles`, {_IMAGES} images": ["styles", few, "--out", "out"],
+            f"`stylize`, {_IMAGES} images": ["stylize", few, "--out", "out"],
+            f"`evaluate`, {_IMAGES} images": ["evaluate", *own, "--layout", "classes"],
+            f"`calibrate`, {_IMAGES} images": ["calibrate", *own, "--review-budget", 0.5],
+            f"`data prepare`, {len(paths):,} images": ["data", "prepare", labelled, "--out", "out"],
+            "`report`": ["report", study, "--out", "out"],
+        }
+        print("| Command | Cold, seconds | Warm | Peak GB, cold and warm |\n|---|---|---|---|")
+        for name, arguments in runs.items():
+            with tempfile.TemporaryDirectory() as compiled:
+                cold, warm = (_time(arguments, compiled) for _ in range(2))
+            row = f"| {name} | {cold[0]:.3g} | {warm[0]:.3g} | {cold[1]:.2f}, {warm[1]:.2f} |"
+            print(row, flush=True)
 
 
 def time_commands(runs: Mapping[str, Sequence[str]]) -> None:
     """Runs each one's arguments in turn. They share a compilation cache that starts empty."""
     print("| Command | Seconds | Peak GB |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as compiled:
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": compiled}
         for name, arguments in runs.items():
-            command = [sys.executable, "-m", "rads_jax", *arguments]
-            start = time.perf_counter()
-            process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            if status:
-                raise SystemExit(f"{name} failed.")
-            seconds, gigabytes = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+            seconds, gigabytes = _time(arguments, compiled)
             print(f"| {name} | {seconds:.2f} | {gigabytes:.2f} |", flush=True)
 
 
+def rads(*arguments: object) -> list[str]:
+    """A command line."""
+    return [sys.executable, "-m", "rads_jax", *map(str, arguments)]
+
+
+def peak_of(process: subprocess.Popen[bytes]) -> float:
+    """Waits for `process` to succeed, and gives the most gigabytes that it held."""
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{process.args} failed.")
+    return usage.ru_maxrss * 1024 / 1e9
+
+
+def _time(arguments: Sequence[object], compiled: str) -> tuple[float, float]:
+    """Seconds and peak gigabytes, in an empty folder. Paths must be absolute."""
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": compiled}
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        gigabytes = peak_of(
+            subprocess.Popen(
+                rads(*arguments), cwd=folder, env=environment, stdout=subprocess.DEVNULL
+            )
+        )
+        return time.perf_counter() - start, gigabytes
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*(str(Path(path).resolve()) for path in sys.argv[1:]))

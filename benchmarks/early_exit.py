@@ -1,6 +1,8 @@
 """Times Algorithm 1 with an early exit beside PyTorch, on real images and a trained model.
 
 python -m benchmarks.early_exit IMAGES --model FILE [--images N] [--only NAME ...] [--out FILE]
+
+PyTorch runs ResNet-50, so the model should be one too.
 """
 
 import functools
@@ -19,6 +21,8 @@ PIPELINES = (
     "torch-tuned-bfloat16",
     "torch-compiled-float32",
     "torch-compiled-bfloat16",
+    "torch-compact-compiled-float32",
+    "torch-compact-compiled-bfloat16",
     "rads-all-votes",
     "rads-early-exit",
 )

@@ -116,7 +116,7 @@ def _build(suite: Suite, name: str, weights: Path, counts: list[int]) -> dict[st
 def _choose(count: int) -> str:
     """Keeps the fastest candidate. The calls also warm it up, while its memory is mapped."""
     runs, images = _candidates[count], pictures(count, 0)
-    best = min(runs, key=lambda name: min(seconds(runs[name], images) for _ in range(3)))
+    best = min(runs, key=lambda name: min(seconds(runs[name], images) for _ in range(2)))
     _candidates[count] = {best: runs[best]}
     return best
 

@@ -21,7 +21,7 @@ def main(office31: str, *options: str) -> None:
         photos, parts, site = (f"{scratch}/{x}" for x in ("photos", "parts", "site"))
         for name in OFFICE_KNOWN + OFFICE_UNKNOWN:
             shutil.copytree(Path(office31, "webcam", name), Path(photos, name))
-        source = [str(Path(office31, "amazon")), "--classes", ",".join(OFFICE_KNOWN)]
+        source = [str(Path(office31, "amazon").resolve()), "--classes", ",".join(OFFICE_KNOWN)]
         time_commands(
             {
                 "`vendor`": ["vendor", *source, *options, "--out", parts],

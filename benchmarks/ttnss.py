@@ -19,6 +19,7 @@ PIPELINES = (
     "torch-compiled-float32",
     "torch-compiled-bfloat16",
     "torch-compact-tuned-float32",
+    "torch-compact-tuned-bfloat16",
     "torch-compact-compiled-float32",
     "torch-compact-compiled-bfloat16",
     "rads-auto",

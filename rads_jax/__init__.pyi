@@ -8,10 +8,10 @@ from .jobs.calibrate import calibrate as calibrate
 from .jobs.evaluate import evaluate as evaluate
 from .jobs.gate import Gate as Gate
 from .jobs.predict import predict as predict
-from .jobs.predict import rethreshold as rethreshold
 from .jobs.predictions import Prediction as Prediction
 from .jobs.prepare import prepare as prepare
 from .jobs.report import write_report as write_report
+from .jobs.rethreshold import rethreshold as rethreshold
 from .jobs.sweep import sweep as sweep
 from .jobs.train import train as train
 from .jobs.vendor import vendor as vendor
@@ -60,3 +60,4 @@ from .style.stylizer import Stylizer as Stylizer
 from .style.views import stylize as stylize
 
 __version__: str
+_IMPORTED_AT: float

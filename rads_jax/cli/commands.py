@@ -40,7 +40,7 @@ def _predict(progress: Progress, **options: Any) -> Result:
 
 
 def _rethreshold(progress: Progress, **options: Any) -> Result:
-    from rads_jax.jobs.predict import rethreshold
+    from rads_jax.jobs.rethreshold import rethreshold
 
     return _decisions(rethreshold(**options))
 

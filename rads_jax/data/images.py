@@ -1,13 +1,12 @@
 """The one image loader: a file in, the picture that a viewer would show out."""
 
-import collections
 import contextlib
 import dataclasses
 import hashlib
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -64,15 +63,9 @@ def load_images(
         except ImageError as error:
             return ImageError(error.path, error.reason)  # Without a traceback that holds pixels.
 
-    pending: collections.deque[Future[np.ndarray | ImageError]] = collections.deque()
     pool = ThreadPoolExecutor(_WORKERS)
     try:
-        for path in paths:
-            pending.append(pool.submit(attempt, path))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from pool.map(attempt, paths, buffersize=ahead)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -118,7 +111,9 @@ def open_picture(path: ImageFile, size: int) -> Image.Image:
             # JPEG decodes faster at a fraction of its size. Twice the need keeps the filter's look.
             image.draft(None, (2 * size, 2 * size))
             image.load()
-            ImageOps.exif_transpose(image, in_place=True)
+            # Viewers ignore faulty EXIF. Pillow turns the picture before it rewrites the tags.
+            with contextlib.suppress(Exception):
+                ImageOps.exif_transpose(image, in_place=True)
             return _as_rgb(image)
     except ImageError:
         raise

@@ -103,6 +103,8 @@ def write_dataset(
         files = Path(builder.data_dir).iterdir()
         for path in sorted(files, key=lambda path: path.name == "dataset_info.json"):
             path.replace(folder / path.name)
+    except RuntimeError as error:  # How array_record reports a failed write.
+        raise OSError(f"{folder} cannot be written: {error}") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
@@ -151,6 +153,11 @@ def _split(builder: Any, split: str, folder: Path) -> Iterator[Example]:
 
     for index in range(len(records)):
         record = records[index]
+        if record["label"] < 0:  # TFDS's mark for no label, which would index the last class.
+            raise UsageError(
+                f"Record {index} of {split} in {folder} has no label. Prepare the data set with "
+                "labelled images only."
+            )
         name = record["name"].decode() if builder.name == _Builder.name else f"{split}/{index:09}"
         domain = domains[record["domain"]] if domains else ONLY_DOMAIN
         file = Packed(f"{folder}: {name}", functools.partial(image, index))

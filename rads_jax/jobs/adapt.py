@@ -69,7 +69,7 @@ def adapt(
         "images": hashlib.sha256("".join(map(digest, files)).encode()).hexdigest()[:16],
     }
     with working_towards(out, {"job": "adapt", "config": recipe}) as workdir:
-        store = FeatureStore(progress=progress)
+        store = FeatureStore(None if out is None else workdir / "features", progress)
         adapted, report = train_client(
             Trainer(config, "client", files, store, workdir, progress), parent
         )
@@ -92,6 +92,8 @@ def rank(
     progress: Progress = silent,
 ) -> list[Report]:
     """Each vendor's model with its inheritability on `images`, the highest first.
+
+    `images` are as for `adapt`: a folder, files, or `[images, height, width, 3]`.
 
     A row has the model's `index` in `models`, its `inheritability`, its known `classes`, and the
     share of the images that it calls `unknown`. Models with one backbone share one pass.

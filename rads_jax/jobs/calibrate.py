@@ -22,7 +22,8 @@ from rads_jax.jobs.table_runs import fill_journal
 from rads_jax.models.inputs import Images
 from rads_jax.report.health import check_health, view_measures
 from rads_jax.runtime import container
-from rads_jax.runtime.files import PathLike, check_new_file, read_journal, working_towards
+from rads_jax.runtime.files import PathLike, check_new_file, working_towards
+from rads_jax.runtime.journals import read_journal
 from rads_jax.runtime.policy_files import Policy, save_policy
 from rads_jax.runtime.progress import Progress, silent
 

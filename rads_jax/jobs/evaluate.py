@@ -25,9 +25,9 @@ from rads_jax.runtime.files import (
     PathLike,
     check_output_folder,
     claim,
-    read_journal,
     write_json,
 )
+from rads_jax.runtime.journals import read_journal
 from rads_jax.runtime.policy_files import Policy
 from rads_jax.runtime.progress import Progress, silent
 

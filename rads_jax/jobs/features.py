@@ -5,7 +5,7 @@ import functools
 import io
 import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import jax
@@ -30,6 +30,8 @@ type Pictures = PathLike | Iterable[PathLike] | Images
 VIEWS = ((None, False), (0.875, True), (0.75, False), (None, True), (0.875, False), (0.75, True))
 # Their features take 1.6 GB a view with ResNet-50.
 MAX_IMAGES = 200_000
+# Images whose features are saved together, and so the most work that a stop loses.
+_PART = 1024
 
 
 def distinct_files(images: Pictures, progress: Progress = silent) -> list[ImageFile]:
@@ -81,10 +83,11 @@ class FeatureStore:
         shelves = []
         for view in range(views):
             shelf = self._shelf(f"{identity}-{view}")
-            if missing := {n: file for n, file in zip(names, files, strict=True) if n not in shelf}:
-                task = f"Features, view {view + 1} of {views}"
-                computed = _encode(backbone, list(missing.values()), view, task, self._progress)
-                self._add(f"{identity}-{view}", list(missing), computed)
+            missing = {n: file for n, file in zip(names, files, strict=True) if n not in shelf}
+            task = f"Features, view {view + 1} of {views}"
+            rows = _encode(backbone, list(missing.values()), view, task, self._progress)
+            for part in itertools.batched(zip(missing, rows, strict=True), _PART, strict=False):
+                self._add(f"{identity}-{view}", dict(part))
             shelves.append(shelf)
         return np.array([[shelf[name] for name in names] for shelf in shelves])
 
@@ -98,31 +101,32 @@ class FeatureStore:
             }
         return self._shelves[key]
 
-    def _add(self, key: str, names: list[str], features: np.ndarray) -> None:
-        self._shelves[key].update(zip(names, features, strict=True))
+    def _add(self, key: str, rows: dict[str, np.ndarray]) -> None:
+        self._shelves[key].update(rows)
         if self._folder:
-            part = container.Container({"images": names}, {"features": features})
+            features = np.stack(list(rows.values()))
+            part = container.Container({"images": list(rows)}, {"features": features})
             container.write(self._folder / f"{key}-{part.checksum()[:16]}.safetensors", part)
 
 
 def _encode(
     backbone: Classifier, files: Sequence[ImageFile], view: int, task: str, progress: Progress
-) -> np.ndarray:
+) -> Iterator[np.ndarray]:
     (crop, mirrored), size = VIEWS[view], plain_batch_size()
     backbone = replicate(backbone, batch_mesh(size))
 
     def on_device(images: Images, mesh: Mesh | None = None) -> jax.Array:
         return over_images(Classifier.features, backbone, images, mesh)
 
-    spread, parts = parallel(on_device, size), []
+    spread, done = parallel(on_device, size), 0
     pictures = require_images(files, dataclasses.replace(backbone.preprocessing, crop=crop))
     for batch in itertools.batched(pictures, 4 * size, strict=False):
-        parts.append(np.asarray(spread(np.stack(batch)[:, :, :: -1 if mirrored else 1])))
-        progress(task, min(len(parts) * 4 * size, len(files)), len(files))
-    features = np.concatenate(parts)
-    if not (finite := np.isfinite(features).all(-1)).all():
-        raise RadsError(f"The backbone's output for {files[finite.argmin()]} is not finite.")
-    return features
+        features = np.asarray(spread(np.stack(batch)[:, :, :: -1 if mirrored else 1]))
+        if not (finite := np.isfinite(features).all(-1)).all():
+            file = files[done + int(finite.argmin())]
+            raise RadsError(f"The backbone's output for {file} is not finite.")
+        yield from features
+        progress(task, done := done + len(batch), len(files))
 
 
 def _listed(file: object) -> ImageFile:

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from rads_jax.jobs.gate import Gate
 
 _PREVIEW_SIZE = 96
+# As XLA, PyTorch on a GPU and on a CPU, and onnxruntime say it.
+_EXHAUSTED = ("RESOURCE_EXHAUSTED", "out of memory", "can't allocate memory", "Failed to allocate")
 
 returnable(Votes)
 returnable(Answer)
@@ -92,12 +94,21 @@ def _voter(gate: Gate, batch_size: int, preview_size: int) -> Callable[[np.ndarr
         )  # fmt: skip
         return lambda pixels: _with_answers(rounds(pixels), scores)
 
-    ours = type(model) is Classifier and type(model.network).__module__.startswith("rads_jax.")
-    vote = (remembered if ours else _bound)(
+    vote = (remembered if _is_all_ours(gate) else _bound)(
         _vote, model, stylizer, bank, key, gate.style_strength, num_styles=gate.num_styles,
         preview_size=preview_size, scores=scores, mesh=mesh,
     )  # fmt: skip
     return lambda pixels: vote(filled(pixels, batch_size, mesh))
+
+
+def _is_all_ours(gate: Gate) -> bool:
+    """Whether voting runs no code of a user's."""
+    if not isinstance(gate.model, Classifier):
+        return False
+    parts: list[object] = [gate.model, gate.model.network]
+    if own := gate.stylizer:
+        parts += [own, own.decoder, own.encoder, own.encoder.network, gate.bank]
+    return all(type(part).__module__.startswith("rads_jax.") for part in parts)
 
 
 def _bound(function: Callable[..., Judged], *fixed: Any, **static: Any) -> Callable[..., Judged]:
@@ -135,8 +146,7 @@ def _with_answers(votes: Votes, scores: tuple[str, ...]) -> Judged:
 
 def _model_fault(gate: Gate, error: Exception) -> str:
     """Why a user's model failed. Outages and faults of the machine stop the run, unrecorded."""
-    exhausted = any(words in str(error) for words in ("RESOURCE_EXHAUSTED", "out of memory"))
-    if exhausted or isinstance(error, MemoryError):
+    if any(words in str(error) for words in _EXHAUSTED) or isinstance(error, MemoryError):
         raise RadsError("Out of memory. Lower batch_size (--batch-size), and run again.") from error
     restyling_failed = gate.on_host and isinstance(error, jax.errors.JaxRuntimeError)
     if restyling_failed or isinstance(gate.model, Classifier):

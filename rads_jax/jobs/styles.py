@@ -14,7 +14,7 @@ from rads_jax.errors import UsageError
 from rads_jax.models.classifier import Preprocessing
 from rads_jax.runtime import shipped
 from rads_jax.runtime.devices import PrecisionChoice
-from rads_jax.runtime.files import PathLike, check_new_file
+from rads_jax.runtime.files import PathLike, check_new_file, working_towards
 from rads_jax.runtime.progress import Progress, silent
 from rads_jax.runtime.style_files import (
     load_bank,
@@ -41,9 +41,10 @@ def make_bank(
 ) -> StyleBank:
     """Saves the bank of `images`, where each folder is one domain, as the new file `out`."""
     check_new_file(Path(out))
-    restyler = load_stylizer(stylizer, precision=precision)
-    bank = bank_from_files(restyler, images, size, max_styles, progress)
-    save_bank(bank, out)
+    with working_towards(out, {"job": "styles"}):
+        restyler = load_stylizer(stylizer, precision=precision)
+        bank = bank_from_files(restyler, images, size, max_styles, progress)
+        save_bank(bank, out)
     return bank
 
 

@@ -20,7 +20,7 @@ from rads_jax.report.results import (
     difference,
     read_result,
 )
-from rads_jax.runtime.files import BusyError, PathLike, claim, share, write_json
+from rads_jax.runtime.files import BusyError, PathLike, check_writable, claim, share, write_json
 from rads_jax.runtime.progress import Progress, silent
 
 _log = logging.getLogger(__name__)
@@ -51,6 +51,8 @@ def sweep(
     folder, (index, count) = Path(workdir), shard
     if not 0 <= index < count:
         raise UsageError(f"shard must be like (0, 4), counting from 0, not {shard}.")
+    if not dry_run:
+        check_writable(folder)
     cells = [cell for cell in list_cells(config) if fnmatch.fnmatchcase(cell.name, only)]
     if not cells:
         raise UsageError(f"No cell's name matches {only!r}. --dry-run without --only lists them.")

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from rads_jax.data.folders import Listing
 from rads_jax.report.tables import write_csv
-from rads_jax.runtime.files import append_journal, claim, read_journal
+from rads_jax.runtime.files import claim
+from rads_jax.runtime.journals import append_journal, read_journal
 from rads_jax.runtime.progress import Progress
 
 JOURNAL, VOTES_FILE = "unfinished.jsonl", "votes.jsonl"

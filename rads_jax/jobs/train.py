@@ -25,8 +25,6 @@ def train(config: ConfigDict, workdir: PathLike, *, progress: Progress = silent)
         raise UsageError(
             f"config.job must be one of {', '.join(_JOBS)}, not {config.get('job')!r}."
         )
-    if "://" in str(workdir):
-        raise UsageError(f"{workdir} is an address. Give a local folder, or a mounted bucket's.")
     with hosts.together():
         if hosts.is_lead():
             check_output_folder(Path(workdir))

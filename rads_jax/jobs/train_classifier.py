@@ -27,7 +27,7 @@ from rads_jax.methods.base import Batch
 from rads_jax.methods.fine_tuning import FineTuning, with_new_head
 from rads_jax.models.classifier import Classifier
 from rads_jax.models.inputs import as_floats
-from rads_jax.runtime import container, hosts, loop
+from rads_jax.runtime import container, hosts, loop, shipped
 from rads_jax.runtime.configs import check_rules
 from rads_jax.runtime.files import RUN_FORMAT_VERSION, write_json
 from rads_jax.runtime.method_files import METHODS, load_method
@@ -90,7 +90,9 @@ def train_classifier(config: ConfigDict, workdir: Path, progress: Progress = sil
         with hosts.together():
             # A sweep knows a model by its file's hash, which a later release's header would change.
             if hosts.is_lead() and not _holds(workdir / MODEL_FILE, model):
-                save_model(model, workdir / MODEL_FILE, bank, training=recipe)
+                own = None if config.stylizer == shipped.DEFAULT_STYLIZER else stylizer
+                whole = dataclasses.replace(model, stylizer=own)
+                save_model(whole, workdir / MODEL_FILE, bank, training=recipe)
         # Only now, with the model saved, is a target's label used.
         results = _results(workdir, data, chosen, score_domains(model, data.targets, progress))
     return Trained(workdir / MODEL_FILE, results)

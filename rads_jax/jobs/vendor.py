@@ -78,7 +78,7 @@ def vendor(
     recipe = vendors_recipe(config, backbone)
     identity = {"job": "vendor", "config": recipe, "images": fingerprint(images.examples)}
     with working_towards(out, identity) as workdir:
-        store = FeatureStore(progress=progress)
+        store = FeatureStore(None if out is None else workdir / "features", progress)
         trained, report = train_vendor(config, images, backbone, store, workdir, progress)
         if out is not None:
             save_model(trained, out, training=recipe | {"report": report})

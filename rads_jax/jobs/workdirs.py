@@ -15,7 +15,8 @@ from ml_collections import ConfigDict
 from rads_jax import __version__
 from rads_jax.runtime import hosts, loop
 from rads_jax.runtime.configs import check_rules
-from rads_jax.runtime.files import append_journal, claim, read_journal, write_json
+from rads_jax.runtime.files import claim, write_json
+from rads_jax.runtime.journals import append_journal, read_journal
 from rads_jax.runtime.step import Plan
 
 MODEL_FILE = "model.safetensors"

@@ -29,7 +29,7 @@ class Batch:
     """One step's examples, over all devices.
 
     Attributes:
-        images: Augmented, as floats in [0, 1].
+        images: Augmented, as floats `[batch, height, width, 3]` in [0, 1].
         labels: Each image's class.
         domains: Each image's source domain, numbered in the order of their names.
         progress: The share of the steps done, from 0 to below 1.

@@ -19,6 +19,8 @@ type Logits = Float[Array, "batch classes"]
 class Learner:
     """Made anew for each evaluation of a loss. Calling it on images in [0, 1] gives logits.
 
+    Images and maps are `[batch, height, width, channels]`, and logits `[batch, classes]`.
+
     Attributes:
         classifier: The network and its preprocessing. Its own variables are not used.
         params: The network's Flax parameters.

@@ -31,6 +31,8 @@ class OpenSetScores:
 def open_set_scores(predicted: Labels, labels: Labels, known: int) -> OpenSetScores:
     """Scores `predicted` against `labels`. In both, the index `known` stands for `unknown`.
 
+    Both are integers `[images]`.
+
     >>> scores = open_set_scores(np.array([0, 1, 2, 0]), np.array([0, 1, 2, 2]), known=2)
     >>> print(f"{scores.os_star:.2f} {scores.unk:.2f} {scores.hos:.2f}")
     1.00 0.50 0.67

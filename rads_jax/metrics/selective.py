@@ -64,6 +64,8 @@ class Curve:
 def abstention_curve(scores: Scores, correct: Hits) -> Curve:
     """The curve of answering in the order of falling `scores`. Pure.
 
+    `scores` and `correct` are `[images]`, as are the points of the curve.
+
     Tied images are answered in random order, so each counts as their mean accuracy, and the order
     of the rows plays no part. A NaN score comes last.
 
@@ -78,7 +80,10 @@ def abstention_curve(scores: Scores, correct: Hits) -> Curve:
 def area_interval(
     scores: Scores, correct: Hits, key: PRNGKeyArray, *, resamples: int = RESAMPLES
 ) -> Float[Array, "2"]:
-    """The 95% percentile bootstrap interval of the curve's `area`, over images. Pure."""
+    """The 95% percentile bootstrap interval of the curve's `area`, over images. Pure.
+
+    `scores` and `correct` are `[images]`, and the result is `[low, high]`.
+    """
     _check(scores, correct)
     if resamples < 1:
         raise UsageError(f"resamples must be at least 1, not {resamples}.")

@@ -131,7 +131,10 @@ class Classifier:
         return self.network.bind(self.variables).pool(self.late_features(images)[-1])
 
     def late_features(self, images: Images) -> tuple[Maps, ...]:
-        """The outputs of the network's last two stages."""
+        """The outputs of the network's last two stages.
+
+        Each is `[batch, height, width, channels]`, at its own size.
+        """
         x = standardize(as_floats(images), self.preprocessing.mean, self.preprocessing.std)
 
         def early(chunk: Maps) -> Maps:

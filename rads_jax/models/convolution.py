@@ -28,9 +28,16 @@ _FEW_OUTPUTS, _BLOCK = 4, (2, 4)
 
 def matmul(x: Float[Array, "*b i"], w: Float[Array, "i o"], precision: Precision) -> Array:
     """`x @ w` with operands rounded to `precision` and sums kept in float32."""
-    rows = x.reshape(-1, x.shape[-1])
+    rows, w = _varying_alike(x.reshape(-1, x.shape[-1]), w)
     product = jnp.dot(rows, w, precision="highest") if precision == "float32" else _rounded(rows, w)
     return product.reshape(*x.shape[:-1], w.shape[-1])
+
+
+def _varying_alike(*arrays: Array) -> list[Array]:
+    """Under `shard_map`, a gradient written by hand needs operands that vary over the same axes."""
+    each = [jax.typeof(x).manual_axis_type.varying for x in arrays]
+    lacking = [tuple(frozenset().union(*each) - own) for own in each]
+    return [jax.lax.pcast(x, axes, to="varying") for x, axes in zip(arrays, lacking, strict=True)]
 
 
 def _contract(a: Array, b: Array, axes: tuple[int, int]) -> Array:
@@ -59,6 +66,7 @@ _rounded.defvjp(lambda x, w: (_rounded(x, w), (x, w)), _rounded_backward)
 @jax.jit(static_argnums=(2, 3, 4), inline=True)
 def convolve(x: Maps, kernel: Kernel, stride: int, padding: int, precision: Precision) -> Maps:
     """Cross-correlates `x`, padded with `padding` zeros on every side, with a square kernel."""
+    x, kernel = _varying_alike(x, kernel)
     size, _, inputs, outputs = kernel.shape
     if (size, stride) == (3, 1) and outputs <= _FEW_OUTPUTS:
         return _in_blocks(x, kernel, padding, precision)

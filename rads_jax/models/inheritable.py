@@ -34,7 +34,9 @@ class InheritableHead(nn.Module):
         self.offset = self.param("offset", nn.initializers.zeros, (), jnp.float32)
 
     @nn.compact
-    def embed(self, x: Float[Array, "batch features"], train: bool = False) -> Array:
+    def embed(
+        self, x: Float[Array, "batch features"], train: bool = False
+    ) -> Float[Array, "batch width"]:
         """E: the pre-classifier space."""
         if not self.widths:
             centre = self.param("centre", nn.initializers.zeros, x.shape[-1:], jnp.float32)
@@ -43,7 +45,9 @@ class InheritableHead(nn.Module):
             x = nn.elu(norm(second(nn.elu(first(x))), use_running_average=not train))
         return x
 
-    def joint(self, x: Float[Array, "batch features"], train: bool = False) -> Array:
+    def joint(
+        self, x: Float[Array, "batch features"], train: bool = False
+    ) -> Float[Array, "batch joint"]:
         """G(E(x)): the logits of the known classes, and then of the negative ones."""
         return self.classes(self.embed(x, train))
 

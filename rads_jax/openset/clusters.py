@@ -21,7 +21,7 @@ def kmeans(
 
     Args:
         key: Fixes the start.
-        points: What to cluster.
+        points: What to cluster, `[points, features]`.
         limit: The number of centres.
         rounds: Of moving each centre to the mean of its points.
         where: The points that count. By default, all.

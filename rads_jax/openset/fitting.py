@@ -64,6 +64,8 @@ def fit_head(
 ) -> tuple[Any, Float[Array, " steps"]]:
     """Trains `head` on fixed features, and gives its variables and each step's loss.
 
+    `features` are `[views, images, features]`, and `variables` are the head's, from Flax.
+
     Each time that an image is drawn, it comes in one of its views at random.
     """
     optimizer = schedule.optimizer()

@@ -75,7 +75,10 @@ class Labelling:
 
 @jax.jit(static_argnames="known")
 def class_prototypes(features: Features, labels: Int[Array, " batch"], known: int) -> Prototypes:
-    """Summarises the source. Each of the `known` classes needs an image."""
+    """Summarises the source. Each of the `known` classes needs an image.
+
+    `features` are `[batch, features]`, and the means are `[known, features]`.
+    """
     members = jax.nn.one_hot(labels, known, axis=0)
     means = members @ unit(features) / members.sum(-1, keepdims=True)
     centre, directions = _frame(means)
@@ -87,7 +90,10 @@ def class_prototypes(features: Features, labels: Int[Array, " batch"], known: in
 def label_target(
     key: PRNGKeyArray, source: Prototypes, features: Features, rule: Labelling = Labelling()
 ) -> Int[Array, " batch"]:
-    """Each target image's class. That of an unknown one is the number of known classes."""
+    """Each target image's class. That of an unknown one is the number of known classes.
+
+    `features` are `[batch, features]`.
+    """
     centre, classes = _frame(source.means)
     known, offsets = len(classes), unit(features) - centre
     per_class = max(1, len(offsets) // (_SPARSEST * known))
@@ -146,7 +152,10 @@ def variety(source: Prototypes, features: Features) -> Float[Array, ""]:
 
 
 def cosine_head(key: PRNGKeyArray, source: Prototypes, negatives: int) -> dict[str, Any]:
-    """Variables of a head with no layers, whose logits are the cosines to the class means."""
+    """Variables of a head with no layers, whose logits are the cosines to the class means.
+
+    They suit an `InheritableHead` with `widths=()`, on `[batch, features]`.
+    """
     centre, classes = _frame(source.means)
     # The negative classes start near zero, and apart, so that each can take its own unknowns.
     others = 0.01 * unit(jax.random.normal(key, (negatives, classes.shape[1])))

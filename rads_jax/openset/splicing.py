@@ -10,6 +10,8 @@ from rads_jax.models.network import Features
 def splice(features: Features, donors: Features, share: float = 0.15) -> Features:
     """Replaces the largest `share` of each row's entries with its donor's. `share` is static.
 
+    Both and the result are `[batch, features]`.
+
     The strongest activations carry the class, so what is left belongs to none. They are ranked by
     magnitude, because a transformer's features have either sign.
 
@@ -27,7 +29,10 @@ def make_negatives(
     count: int = 20_000,
     share: float = 0.15,
 ) -> Float[Array, "count features"]:
-    """Splices `count` random pairs of rows, each of two different classes."""
+    """Splices `count` random pairs of rows, each of two different classes.
+
+    `features` are `[batch, features]`.
+    """
     first_key, second_key = jax.random.split(key)
     order = jnp.argsort(labels)
     first = jax.random.randint(first_key, (count,), 0, len(labels))

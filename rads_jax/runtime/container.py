@@ -16,7 +16,7 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from rads_jax.errors import RadsError, UsageError
-from rads_jax.runtime.files import atomic
+from rads_jax.runtime.files import atomic, check_writable
 
 FORMAT_VERSION = 2
 _HEADER_KEY = "rads_jax"
@@ -74,6 +74,7 @@ def write(path: Path, container: Container, version: int = 1) -> None:
     header["checksum"] = checksum(container.arrays, header)
     metadata = {_HEADER_KEY: json.dumps(header)}
     tensors = _finite(_flatten(container.arrays), f"What was to be saved as {path}")
+    check_writable(path.parent)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic(path) as draft:
         draft.write_bytes(safetensors.numpy.save(tensors, metadata))
@@ -110,16 +111,21 @@ def read_any(path: Path) -> Container | Tensors:
         version, expected = int(header["format_version"]), header.pop("checksum")
     except ValueError, KeyError, TypeError:
         raise damaged from None
-    if version > FORMAT_VERSION:
-        raise RadsError(
-            f"{path} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade rads_jax."
-        )
+    check_version(path, version, FORMAT_VERSION)
     if checksum(tensors, header) != expected:
         raise damaged
     return Container(
         header | {"checksum": expected}, unflatten_dict(_finite(tensors, path), sep="/")
     )
+
+
+def check_version(path: Path, version: int, newest: int) -> None:
+    """Raises `RadsError` if a later release wrote `path`."""
+    if version > newest:
+        raise RadsError(
+            f"{path} has format version {version}, and this release reads up to "
+            f"{newest}. Upgrade rads_jax."
+        )
 
 
 def _finite(tensors: Tensors, what: Path | str) -> Tensors:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
@@ -57,19 +58,24 @@ def check_new_file(path: Path) -> None:
     """Makes sure, before any computing, that `path` is free and can be written."""
     if os.path.lexists(path):
         raise UsageError(f"{path} already exists. Delete it, or choose another name.")
-    _check_writable(path.parent)
+    check_writable(path.parent)
     path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def check_output_folder(folder: Path, ours: Collection[str] = ()) -> None:
     """Makes sure, before any computing, that `folder` can be written and is new, empty or ours."""
-    _check_writable(folder)
+    check_writable(folder)
     names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
     if RUN_RECORD not in names and any(x[0] != "." and x not in ours for x in names):
         raise UsageError(f"{folder} already holds other files. Choose a new or empty folder.")
 
 
-def _check_writable(folder: Path) -> None:
+def check_writable(folder: Path) -> None:
+    """Raises `UsageError` unless `folder` is, or can be made as, a local one that takes files."""
+    if re.fullmatch(r"\w{2,}:", next(iter(folder.parts), "")):  # `Path` makes gs://a into gs:/a.
+        raise UsageError(
+            f"{folder.parts[0]}// is an address. Give a local path, or a mounted bucket's."
+        )
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise UsageError(f"{nearest} is a file, where a folder is needed. Choose another path.")
@@ -108,7 +114,7 @@ def claim(
 def working_towards(
     out: PathLike | None, settings: Mapping[str, Any], work: str = "*/checkpoints/*"
 ) -> Iterator[Path]:
-    """Holds a folder beside the new file `out`. It stays only if a run stops with `work` in it."""
+    """Holds a folder beside the new file `out`. It stays if a run is stopped, or has `work`."""
     if out is None:
         with tempfile.TemporaryDirectory() as temporary:
             yield Path(temporary)
@@ -123,7 +129,8 @@ def working_towards(
             check_new_file(Path(out))  # Another writer may have finished since the caller looked.
             yield folder
         finally:
-            if Path(out).exists() or not has_work():
+            stopped = isinstance(sys.exception(), KeyboardInterrupt)
+            if Path(out).exists() or not (stopped or has_work()):
                 shutil.rmtree(folder)
 
 
@@ -154,24 +161,3 @@ def _is_new_run(record: Path, settings: dict[str, Any], has_work: Callable[[], b
     if foreign or (changes and has_work()):
         raise UsageError(f"{record.parent} holds a different run: {'; '.join(changes)}. {remedy}")
     return bool(changes)
-
-
-def read_journal(path: Path) -> Iterator[dict[str, Any]]:
-    """The records of a JSON Lines file, without a last line that a crash cut short."""
-    if path.exists():
-        with path.open("rb") as lines:
-            yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
-
-
-@contextlib.contextmanager
-def append_journal(path: Path, keep: int) -> Iterator[Callable[[Mapping[str, Any]], None]]:
-    """Opens a JSON Lines file for more records after its first `keep`."""
-    with path.open("ab+") as file:
-        file.seek(0)
-        file.truncate(sum(len(file.readline()) for _ in range(keep)))
-
-        def write(record: Mapping[str, Any]) -> None:
-            file.write(json.dumps(record).encode() + b"\n")
-            file.flush()
-
-        yield write

@@ -183,10 +183,9 @@ def _check_input(
         )
     stated = (*preprocessing.mean, *preprocessing.std) != _NAMED["imagenet"]
     if normalize is None and (stated or adapted.framework in ("onnx", "pytorch")):
-        _log.warning(
-            "The model gets pixels from 0 to 1. If it does not normalise them itself, give "
-            "normalize (--normalize): imagenet, or three means and three deviations. If it does, "
-            "none."
+        raise UsageError(
+            "Say how the model's pixels were normalised in training, with normalize (--normalize): "
+            "imagenet, or three means and three deviations, or none if it takes them from 0 to 1."
         )
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -124,6 +125,8 @@ def _from_onnx(path: Path) -> Adapted:
 
 
 def _onnx_session(path: Path) -> Any:
+    # It reports to its makers unless told otherwise before it starts.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         import onnxruntime
     except ImportError:

@@ -19,7 +19,7 @@ from rads_jax.runtime.files import atomic
 from rads_jax.runtime.shipped import cache_dir
 
 _FILE = "model.safetensors"
-_STALL_SECONDS = 60
+_STALL_SECONDS, _RETRIES = 20, 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,9 +111,10 @@ def encoder_tensors(name: str, layers: Iterable[str], depth: str) -> Tensors:
     if expected and container.checksum(tensors) != expected:
         raise _wrong_hash(path or "The download", name, published.revision)
     if path != part:
-        part.parent.mkdir(parents=True, exist_ok=True)
-        with atomic(part) as draft:
-            draft.write_bytes(safetensors.numpy.save(tensors))
+        with contextlib.suppress(OSError):  # A full or read-only cache costs only time.
+            part.parent.mkdir(parents=True, exist_ok=True)
+            with atomic(part) as draft:
+                draft.write_bytes(safetensors.numpy.save(tensors))
     return tensors
 
 
@@ -124,12 +125,17 @@ def sha256(path: Path) -> str:
 
 
 def _fetch_tensors(url: str, keys: list[str]) -> Tensors:
-    from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status
+    from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_stream_backoff
 
     def fetch(start: int, stop: int) -> bytes:
         headers = build_hf_headers() | {"Range": f"bytes={start}-{stop - 1}"}
-        with get_session().stream(
-            "GET", url, headers=headers, follow_redirects=True, timeout=_STALL_SECONDS
+        with http_stream_backoff(
+            "GET",
+            url,
+            headers=headers,
+            follow_redirects=True,
+            timeout=_STALL_SECONDS,
+            max_retries=_RETRIES,
         ) as response:
             hf_raise_for_status(response)
             if response.status_code != 206:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from rads_jax.runtime.files import append_journal, read_journal
+from rads_jax.runtime.journals import append_journal, read_journal
 
 type Log = Callable[[Mapping[str, Any]], None]
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -114,6 +115,8 @@ def train(
             if stop:
                 raise KeyboardInterrupt
             progress("Training", step, plan.steps)
+        if hosts.anywhere(stopping.is_set()):  # It came during the last validation or save.
+            raise KeyboardInterrupt
     if chosen.weights is None:
         return jax.device_get(state.result), chosen._replace(step=np.array(plan.steps))
     return chosen.weights, chosen
@@ -141,8 +144,8 @@ def _fresh(task: Task, plan: Plan) -> tuple[State, Chosen]:
 
 def _parts(task: Task, plan: Plan, start: int) -> Iterator[Any]:
     """This process's rows for each step after `start`, with leaves `[accumulate, rows, ...]`."""
-    parts = iter(task.batches(start * plan.accumulate, plan.batch_size // plan.accumulate))
-    for group in zip(*[parts] * plan.accumulate, strict=False):
+    parts = task.batches(start * plan.accumulate, plan.batch_size // plan.accumulate)
+    for group in itertools.batched(parts, plan.accumulate, strict=True):
         yield jax.tree.map(lambda *leaves: np.stack(leaves), *group)
 
 

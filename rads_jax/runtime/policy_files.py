@@ -85,11 +85,7 @@ def load_policy(source: Policy | PathLike) -> Policy:
         version, expected = int(stored["format_version"]), stored.pop("checksum")
     except ValueError, KeyError, TypeError, RecursionError:
         raise RadsError(f"{path} is damaged, or is not a policy. Copy it again.") from None
-    if version > FORMAT_VERSION:
-        raise RadsError(
-            f"{path} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade rads_jax."
-        )
+    container.check_version(path, version, FORMAT_VERSION)
     if container.checksum({}, stored) != expected:
         raise RadsError(
             f"{path} fails its checksum, so it was edited or damaged, and promises nothing. "

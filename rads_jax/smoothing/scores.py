@@ -69,3 +69,4 @@ _SUPPORT: dict[str, Callable[[Votes], Support]] = {
     "weighted": _weighted,
 }
 SCORES = tuple(_SUPPORT)
+"""The names that `answer` takes."""

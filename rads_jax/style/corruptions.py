@@ -206,3 +206,4 @@ _TABLE: dict[str, tuple[Callable[..., Image], Sequence[Any]]] = {
     "brightness": (_brightness, (0.1, 0.2, 0.3, 0.4, 0.5)),
 }
 CORRUPTIONS = tuple(_TABLE)
+"""The names that `corrupt` takes."""

@@ -36,12 +36,18 @@ class Stylizer:
     name: str = struct.field(pytree_node=False, default="")
 
     def decode(self, content: Encoding, style: Style, strength: float | Array = 1.0) -> Maps:
-        """Each image of `content` in the style of the same row, not yet clipped to [0, 1]."""
+        """Each image of `content` in the style of the same row, not yet clipped to [0, 1].
+
+        The result is `[batch, height, width, 3]`.
+        """
         inputs = decoder_inputs(self.decoder, content, style, strength)
         return fit(self.decoder.bind(self.variables)(*inputs), *content.images.shape[1:3])
 
     def views(self, content: Encoding, styles: Style, strength: float | Array) -> Maps:
-        """One encoded image in each of `styles`, clipped to [0, 1]."""
+        """One encoded image in each of `styles`, clipped to [0, 1].
+
+        The result is `[styles, height, width, 3]`.
+        """
 
         def view(style: Style) -> Array:
             decoded = self.decode(content, jax.tree.map(lambda x: x[None], style), strength)

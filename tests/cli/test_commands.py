@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from PIL import Image
 
 import rads_jax as rads
 from rads_jax.cli.main import run
-from rads_jax.runtime.files import read_journal
+from rads_jax.runtime.journals import read_journal
 from tests import tiny
 
 
@@ -108,6 +109,28 @@ def test_check_stylizer_finds_that_no_strength_changes_nothing(saved, small, mod
     )
 
 
+WRITERS = [
+    *(
+        f"{name} photos --out"
+        for name in ("predict", "styles", "stylize", "vendor", "data prepare")
+    ),
+    "evaluate photos --model none --out",
+    "calibrate photos --model none --review-budget 0.5 --out",
+    "adapt none photos --out",
+    "train --config folder_erm --workdir",
+    "sweep --config study --workdir",
+    "demo --out",
+]
+
+
+@pytest.mark.parametrize("command", WRITERS)
+def test_a_read_only_output_is_found_before_any_work(command, photos, capsys, monkeypatch):
+    monkeypatch.chdir(photos.parent)
+    monkeypatch.setattr(os, "access", lambda *_: False)  # Root may write anywhere.
+    assert run([*command.split(), "out"]) == 2
+    assert "is read-only" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("command", "code", "message"),
     [
@@ -118,6 +141,7 @@ def test_check_stylizer_finds_that_no_strength_changes_nothing(saved, small, mod
         ("predict photos --out out --num-styles 0", 2, "from 1 up"),
         ("predict photos --out out --config.steps=1", 2, "unrecognized"),
         ("train --config decoder --workdir out --config.step 3", 2, "nearest is --config.steps"),
+        *((f"{command} gs://bucket/out", 2, "gs:// is an address") for command in WRITERS),
         ("inspect nothing", 2, "neither a file nor"),
     ],
 )

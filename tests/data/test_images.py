@@ -85,6 +85,14 @@ def test_exif_orientation_is_undone(tmp_path, orientation, name):
     )
 
 
+def test_faulty_exif_costs_neither_the_picture_nor_its_orientation(tmp_path):
+    # A quarter turn, and a resolution given as text, which Pillow cannot write back.
+    tags = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    mistyped = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    assert_near(through(tmp_path, Image.fromarray(np.rot90(PIXELS)), exif=mistyped), PIXELS, 0)
+    assert_near(through(tmp_path, Image.fromarray(PIXELS), exif=b"Exif\0\0junk junk"), PIXELS, 0)
+
+
 def test_a_colour_profile_is_applied_and_a_broken_one_ignored(tmp_path):
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     swapped = srgb.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")

@@ -1,5 +1,6 @@
 """Other people's models behind a gate, and votes that are taken in rounds."""
 
+import os
 import sys
 
 import flax.linen as nn
@@ -247,3 +248,20 @@ def test_a_command_imports_a_model_from_the_current_folder(
 def test_wrong_models_and_options_are_named(gate, model, options, message):
     with pytest.raises(rads.UsageError, match=message):
         gate(model, **options)
+
+
+def test_a_pytorch_model_s_normalisation_is_never_guessed(gate):
+    nn = pytest.importorskip("torch").nn
+    model = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    with pytest.raises(rads.UsageError, match="--normalize"):
+        gate(model)
+    assert gate(model, normalize="none").class_names == tuple(NAMES)
+
+
+def test_onnxruntime_is_told_to_send_no_telemetry(gate, tmp_path, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)  # So that it cannot start regardless.
+    (tmp_path / "model.onnx").touch()
+    with pytest.raises(rads.UsageError, match="needs onnxruntime"):
+        gate(tmp_path / "model.onnx")
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"

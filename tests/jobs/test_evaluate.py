@@ -9,7 +9,7 @@ from PIL import Image
 import rads_jax as rads
 from rads_jax.cli.main import run
 from rads_jax.jobs.variants import load_variant
-from rads_jax.runtime.files import read_journal
+from rads_jax.runtime.journals import read_journal
 from tests import tiny
 
 

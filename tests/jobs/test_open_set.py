@@ -12,6 +12,7 @@ from PIL import Image
 
 import rads_jax as rads
 from rads_jax.cli.main import run
+from rads_jax.jobs import features
 from rads_jax.jobs.inspect import inspect
 from rads_jax.runtime import container
 from rads_jax.runtime.files import claim
@@ -270,3 +271,21 @@ def test_bad_requests_are_refused_by_name_and_write_nothing(
         pytest.raises(rads.RadsError, match="Another process"),
     ):
         rads.adapt(parts, images, recipe(), out=out)
+
+
+def test_a_stopped_client_keeps_its_features(parts, site, world, recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(features, "_PART", 20)
+    totals = []
+
+    def stop_once(task, done, total):
+        if task.startswith("Features"):
+            totals.append(total)
+            if len(totals) == 1:
+                raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rads.adapt(parts, world / "site", recipe(), out=tmp_path / "m", progress=stop_once)
+    rads.adapt(parts, world / "site", recipe(), out=tmp_path / "m", progress=stop_once)
+    assert totals == [48, 8]
+    assert (tmp_path / "m").read_bytes() == site.read_bytes()
+    assert not list(tmp_path.glob("*.unfinished"))

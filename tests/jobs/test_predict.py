@@ -5,7 +5,7 @@ import pytest
 
 import rads_jax as rads
 from rads_jax.jobs.predict import predict
-from rads_jax.runtime.files import read_journal
+from rads_jax.runtime.journals import read_journal
 from tests import tiny
 
 

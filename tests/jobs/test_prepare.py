@@ -63,6 +63,18 @@ def test_the_layout_is_fixed_by_preparing(root, tmp_path):
         find_examples(tmp_path / "out", layout="classes")
 
 
+def test_a_record_without_a_label_is_not_taken_for_the_last_class(root, tmp_path, monkeypatch):
+    records = prepared._Builder._records
+    monkeypatch.setattr(
+        prepared._Builder,
+        "_records",
+        lambda *own: ((i, record | {"label": -1}) for i, record in records(*own)),
+    )
+    rads.prepare(root, tmp_path / "out")
+    with pytest.raises(rads.UsageError, match=r"Record 0 of train .* has no label"):
+        find_examples(tmp_path / "out")
+
+
 def test_tfds_itself_reads_it(root, tmp_path):
     rads.prepare(root, tmp_path / "out")
     builder = tfds.builder_from_directory(tmp_path / "out")

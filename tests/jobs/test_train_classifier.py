@@ -14,7 +14,7 @@ from flax.traverse_util import flatten_dict
 
 import rads_jax as rads
 from rads_jax.jobs.inspect import inspect
-from rads_jax.runtime.files import read_journal
+from rads_jax.runtime.journals import read_journal
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("standard_promotion")
@@ -85,6 +85,7 @@ def test_the_workdir_holds_a_model_that_is_ready_to_use(finished, settings, root
     model = rads.load_model(finished / "model.safetensors")
     assert model.class_names == ("across", "down", "grid")
     assert (model.bank.domain_names, len(model.bank)) == (("a", "b"), 32)
+    assert rads.Gate(finished / "model.safetensors").stylizer.name == "tiny"
     assert inspect(finished / "model.safetensors")[0]["training"]["data"]["sources"] == ["a", "b"]
     assert json.loads((finished / "config.json").read_text())["data"]["root"] == str(root)
     (environment,) = read_journal(finished / "environment.jsonl")

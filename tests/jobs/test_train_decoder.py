@@ -13,7 +13,7 @@ from rads_jax.models.huang import HuangDecoder
 from rads_jax.models.vgg import VGG
 from rads_jax.runtime import torch_layouts
 from rads_jax.runtime.configs import load_config
-from rads_jax.runtime.files import read_journal
+from rads_jax.runtime.journals import read_journal
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("standard_promotion")

@@ -7,6 +7,7 @@ import pytest
 from rads_jax.models.chunks import map_chunks
 from rads_jax.models.convolution import convolve
 from rads_jax.models.winograd import winograd
+from rads_jax.runtime import devices
 
 
 def by_definition(x, kernel, stride, padding):
@@ -80,6 +81,20 @@ def test_winograd_composes_with_transformations(transform):
     theirs = through(lambda x, k: by_definition(x, k, 1, 1))
     for found, expected in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
         assert np.linalg.norm(found - expected) < 1e-5 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(("size", "precision"), [(3, "float32"), (1, "bfloat16")])
+def test_gradients_under_a_user_s_shard_map(size, precision):
+    rng = np.random.default_rng(0)
+    x, kernel = (rng.normal(size=s).astype("f") for s in [(4, 8, 8, 32), (size, size, 32, 32)])
+    mesh, split = devices.mesh(rows=4), jax.P("rows")
+
+    def gradient(x, kernel):
+        return jax.grad(lambda k: (convolve(x, k, 1, size // 2, precision) ** 2).sum())(kernel)
+
+    spread = jax.shard_map(gradient, mesh=mesh, in_specs=(split, jax.P()), out_specs=jax.P())
+    found, expected = (jax.jit(f)(x, kernel) for f in (spread, gradient))
+    assert np.linalg.norm(found - expected) < 1e-4 * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])

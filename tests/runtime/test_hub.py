@@ -2,6 +2,7 @@
 
 import http.server
 import threading
+import time
 import types
 
 import huggingface_hub
@@ -19,18 +20,22 @@ FILE = safetensors.numpy.save(WANTED | {"classifier": np.zeros(250_000, np.float
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    state = types.SimpleNamespace(sent=0, status=206, file=FILE)
+    state = types.SimpleNamespace(sent=0, status=206, file=FILE, refusals=0, stall=0)
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             start, end = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
             body = state.file[start : end + 1]
-            self.send_response(state.status)
+            time.sleep(state.stall)
+            state.refusals -= 1
+            self.send_response(503 if state.refusals >= 0 else state.status)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             state.sent += self.wfile.write(body)
 
     monkeypatch.setenv("RADS_CACHE", str(tmp_path))
+    monkeypatch.setattr(hub, "_RETRIES", 1)
+    monkeypatch.setattr(hub, "_STALL_SECONDS", 1)
     published = hub.PublishedEncoder("vgg16", "abc", {"relu4_1": container.checksum(WANTED)})
     monkeypatch.setitem(hub.ENCODERS, NAME, published)
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as listening:
@@ -41,6 +46,7 @@ def server(tmp_path, monkeypatch):
 
 
 def test_only_the_encoder_is_fetched_and_only_once(server):
+    server.refusals = 1
     np.testing.assert_equal(hub.encoder_tensors(NAME, ["features.0"], "relu4_1"), WANTED)
     assert 0 < server.sent < 1000
     server.status = 503
@@ -48,7 +54,14 @@ def test_only_the_encoder_is_fetched_and_only_once(server):
 
 
 @pytest.mark.parametrize(
-    "fault", [{"status": 503}, {"status": 200}, {"file": FILE[:-8]}, {"file": FILE[:-1] + b"x"}]
+    "fault",
+    [
+        {"status": 503},
+        {"status": 200},
+        {"stall": 1.2},
+        {"file": FILE[:-8]},
+        {"file": FILE[:-1] + b"x"},
+    ],
 )
 def test_a_failed_download_says_how_to_supply_the_file_and_that_works(server, tmp_path, fault):
     vars(server).update(fault)

@@ -14,7 +14,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 import rads_jax as rads
 from rads_jax.runtime import loop
-from rads_jax.runtime.files import read_journal
+from rads_jax.runtime.journals import read_journal
 from rads_jax.runtime.step import Plan, Task, Weights
 
 pytestmark = pytest.mark.usefixtures("standard_promotion")
@@ -136,6 +136,26 @@ def test_a_stopped_run_resumes_bit_for_bit(unbroken, tmp_path, stop, after, resu
 def test_a_loss_that_is_not_finite_stops_with_the_last_good_state(unbroken, tmp_path, step):
     with pytest.raises(rads.RadsError, match=f"not finite at step {step}"):
         train(regression(poisoned_batch=2 * step - 1), tmp_path, FULL_PLAN)
+    weights = train(regression(), tmp_path, FULL_PLAN)
+    jax.tree.map(np.testing.assert_array_equal, weights, unbroken[0])
+
+
+def test_a_signal_during_the_last_save_is_not_lost(tmp_path):
+    def signal_at_the_end(step, _):
+        if step == PLAN.steps:
+            signal.raise_signal(signal.SIGTERM)
+
+    with pytest.raises(KeyboardInterrupt):
+        train(regression(), tmp_path, on_checkpoint=signal_at_the_end)
+
+
+def test_a_damaged_checkpoint_is_named_and_the_one_before_serves(unbroken, tmp_path):
+    shutil.copytree(unbroken[1], tmp_path, dirs_exist_ok=True)
+    for path in (last := tmp_path / "checkpoints" / "60").rglob("d/*"):
+        path.write_bytes(b"")
+    with pytest.raises(rads.RadsError, match=f"{last} cannot be read"):
+        train(regression(), tmp_path, FULL_PLAN)
+    shutil.rmtree(last)
     weights = train(regression(), tmp_path, FULL_PLAN)
     jax.tree.map(np.testing.assert_array_equal, weights, unbroken[0])
 

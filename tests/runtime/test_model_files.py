@@ -73,8 +73,10 @@ def test_precision_is_chosen_on_loading(saved):
         rads.load_model(saved / "model.safetensors", precision="half")
 
 
-def test_damage_is_refused_or_changes_nothing(saved, bank, tmp_path):
-    whole, rng = (saved / "bank.safetensors").read_bytes(), np.random.default_rng(0)
+@pytest.mark.parametrize("kind", ["bank", "model", "stylizer"])
+def test_damage_is_refused_or_changes_nothing(saved, kind, tmp_path):
+    load, path = getattr(rads, f"load_{kind}"), saved / f"{kind}.safetensors"
+    sound, whole, rng = load(path), path.read_bytes(), np.random.default_rng(0)
     header = 8 + int.from_bytes(whole[:8], "little")
     for trial in range(300):
         damaged = bytearray(whole)
@@ -82,9 +84,9 @@ def test_damage_is_refused_or_changes_nothing(saved, bank, tmp_path):
             damaged[rng.integers(header if trial % 2 else len(whole))] ^= 1 << rng.integers(8)
         else:
             del damaged[rng.integers(len(whole)) :]
-        (tmp_path / "bank").write_bytes(damaged)
+        (tmp_path / kind).write_bytes(damaged)
         with contextlib.suppress(rads.RadsError):
-            assert_identical(rads.load_bank(tmp_path / "bank"), bank)
+            assert_identical(load(tmp_path / kind), sound)
 
 
 def test_weights_that_are_not_finite_are_neither_saved_nor_loaded(bank, tmp_path):

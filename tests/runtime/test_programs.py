@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+import rads_jax
 from rads_jax.runtime import programs
 
 TRACES = []
@@ -39,8 +40,14 @@ def test_another_shape_setting_or_source_is_traced_again(run, monkeypatch):
     assert run(x=[1, 2]) == ([9, 36], 1)
     with jax.default_matmul_precision("bfloat16"):
         assert run() == (36, 1)
-    monkeypatch.setattr(programs, "_SOURCE", "another release")
+    monkeypatch.setattr(programs, "_source", lambda: "another release")
     assert run() == (36, 1)
+
+
+def test_nothing_is_stored_of_code_that_changed_after_it_was_imported(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(rads_jax, "_IMPORTED_AT", 0)
+    assert run() == (36, 1)
+    assert not list(tmp_path.glob("*.traced"))
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -50,7 +57,7 @@ def test_a_damaged_program_is_replaced(run, tmp_path, seed):
     damaged = bytearray(path.read_bytes())
     place = rng.integers(10, len(damaged))
     damaged[place] ^= 0xFF
-    path.write_bytes(damaged[:place] if seed % 2 else damaged)
+    path.write_bytes(damaged[: place * (seed > 1)] if seed % 2 else damaged)
     assert run() == (36, 1)
     assert run() == (36, 0)
 
