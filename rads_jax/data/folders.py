@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,6 +18,8 @@ _SUFFIXES = frozenset(f"{_READABLE} {_UNREADABLE}".split())
 _LITTER = frozenset(
     {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"}
 )
+# Their paths are held in memory.
+MAX_FILES = 2_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +64,9 @@ def find_images(source: PathLike) -> Listing:
         raise UsageError(f"{root} does not exist. Give an image or a folder of images.")
     if not root.is_dir():
         return Listing(root.parent, (root,))
-    files = list(_walk(root, ()))
+    files = list(itertools.islice(_walk(root, ()), MAX_FILES + 1))
+    if len(files) > MAX_FILES:
+        raise UsageError(f"{root} holds more than {MAX_FILES:,} files. Give a part at a time.")
     paths = tuple(path for path in files if is_image_name(path) or path.is_dir())
     if not paths:
         raise UsageError(f"{root} holds no images. Their names must end in one of: {_READABLE}")

@@ -1,6 +1,7 @@
 import pytest
 
 import rads_jax as rads
+from rads_jax.data import folders
 from rads_jax.data.folders import find_images
 from rads_jax.runtime.files import claim
 
@@ -51,3 +52,11 @@ def test_a_missing_or_empty_folder_is_named(tmp_path):
         find_images(tmp_path)
     with pytest.raises(rads.UsageError, match="nothing does not exist"):
         find_images(tmp_path / "nothing")
+
+
+def test_too_many_files_are_refused(photos, monkeypatch):
+    monkeypatch.setattr(folders, "MAX_FILES", 6)
+    assert len(find_images(photos).paths) == 6
+    (photos / "one more.txt").touch()
+    with pytest.raises(rads.UsageError, match="more than 6 files"):
+        find_images(photos)
