@@ -3,7 +3,9 @@
 python -m benchmarks.commands LABELLED MODEL
 """
 
+import math
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -63,12 +65,17 @@ def rads(*arguments: object) -> list[str]:
     return [sys.executable, "-m", "rads_jax", *map(str, arguments)]
 
 
-def peak_of(process: subprocess.Popen[bytes]) -> float:
-    """Waits for `process` to succeed, and gives the most gigabytes that it held."""
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+def watch(process: subprocess.Popen[bytes], seconds: float = math.inf) -> float:
+    """Waits until `process` succeeds or `seconds` are up, and gives its peak gigabytes so far."""
+    until, peak = time.perf_counter() + seconds, 0.0
+    while process.poll() is None and time.perf_counter() < until:
+        # Its `ru_maxrss` would start from our own.
+        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+            peak = int(found[1]) * 1024 / 1e9
+        time.sleep(0.01)
+    if process.returncode:
         raise SystemExit(f"{process.args} failed.")
-    return usage.ru_maxrss * 1024 / 1e9
+    return peak
 
 
 def _time(arguments: Sequence[object], compiled: str) -> tuple[float, float]:
@@ -76,7 +83,7 @@ def _time(arguments: Sequence[object], compiled: str) -> tuple[float, float]:
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": compiled}
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        gigabytes = peak_of(
+        gigabytes = watch(
             subprocess.Popen(
                 rads(*arguments), cwd=folder, env=environment, stdout=subprocess.DEVNULL
             )

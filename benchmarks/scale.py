@@ -10,7 +10,6 @@ tests, with one view and 50 images a call, which leaves little but the cost of f
 import argparse
 import itertools
 import os
-import select
 import signal
 import statistics
 import subprocess
@@ -20,7 +19,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.commands import peak_of, rads
+from benchmarks.commands import rads, watch
 from benchmarks.harness import seconds
 from rads_jax.cli.memory import huge_pages
 
@@ -83,19 +82,18 @@ def _prepare(scratch: Path, image: Path, tiny: bool) -> tuple[list[str], Callabl
 def _take_turns(command: list[str], function: Callable[[], float]) -> tuple[float, float, float]:
     """The command's running time, the function's mean time, and the command's peak memory."""
     process, took, rates = subprocess.Popen(command, stdout=subprocess.DEVNULL), 0.0, []
-    ended = False
-    with open(os.pidfd_open(process.pid)) as handle:  # noqa: PTH123
-        while not ended:
-            start = time.perf_counter()
-            ended = bool(select.select([handle], [], [], _TURN_SECONDS)[0])
-            os.kill(process.pid, signal.SIGSTOP)
-            took += time.perf_counter() - start
-            until, times = time.perf_counter() + _PAUSE_SECONDS, []
-            while time.perf_counter() < until:
-                times.append(function())
-            rates.append(1 / statistics.mean(times))
-            os.kill(process.pid, signal.SIGCONT)
-    return took, 1 / statistics.mean(rates), peak_of(process)
+    peak = 0.0
+    while process.returncode is None:
+        start = time.perf_counter()
+        peak = max(peak, watch(process, _TURN_SECONDS))
+        process.send_signal(signal.SIGSTOP)
+        took += time.perf_counter() - start
+        until, times = time.perf_counter() + _PAUSE_SECONDS, []
+        while time.perf_counter() < until:
+            times.append(function())
+        rates.append(1 / statistics.mean(times))
+        process.send_signal(signal.SIGCONT)
+    return took, 1 / statistics.mean(rates), peak
 
 
 if __name__ == "__main__":

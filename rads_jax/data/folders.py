@@ -5,8 +5,9 @@ import dataclasses
 import hashlib
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from rads_jax.errors import UsageError
 from rads_jax.runtime.files import RUN_RECORD, PathLike
@@ -22,12 +23,25 @@ _LITTER = frozenset(
 MAX_FILES = 2_000_000
 
 
+@dataclasses.dataclass(frozen=True, repr=False)
+class _Paths(Sequence[Path]):
+    """Paths that are kept as text, in a tenth of the memory that a used `Path` takes."""
+
+    texts: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, index: Any) -> Any:
+        return (_Paths if isinstance(index, slice) else Path)(self.texts[index])
+
+
 @dataclasses.dataclass(frozen=True)
 class Listing:
     """The images under `root`, in a fixed order, and how many other files lie among them."""
 
     root: Path
-    paths: tuple[Path, ...]
+    paths: Sequence[Path]
     skipped: int = 0
 
     def fingerprint(self, *, contents: bool = False) -> str:
@@ -64,10 +78,10 @@ def find_images(source: PathLike) -> Listing:
         raise UsageError(f"{root} does not exist. Give an image or a folder of images.")
     if not root.is_dir():
         return Listing(root.parent, (root,))
-    files = list(itertools.islice(_walk(root, ()), MAX_FILES + 1))
+    files = list(map(str, itertools.islice(_walk(root, ()), MAX_FILES + 1)))
     if len(files) > MAX_FILES:
         raise UsageError(f"{root} holds more than {MAX_FILES:,} files. Give a part at a time.")
-    paths = tuple(path for path in files if is_image_name(path) or path.is_dir())
+    paths = _Paths(tuple(x for x in files if is_image_name(Path(x)) or Path(x).is_dir()))
     if not paths:
         raise UsageError(f"{root} holds no images. Their names must end in one of: {_READABLE}")
     return Listing(root, paths, len(files) - len(paths))
@@ -82,7 +96,7 @@ def _walk(folder: Path, entered: tuple[Path, ...]) -> Iterator[Path]:
     real = folder.resolve()
     if any(above.is_relative_to(real) for above in entered):
         return  # A link back up the tree.
-    for path in sorted(folder.iterdir()):
+    for path in map(folder.joinpath, sorted(entry.name for entry in folder.iterdir())):
         if _is_ignored(path):
             continue
         # A folder that cannot be entered may hold images, so it gets an error like one.

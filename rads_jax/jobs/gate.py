@@ -136,8 +136,9 @@ class Gate:
     def predict(self, paths: PathLike | Iterable[PathLike]) -> Iterator[Prediction]:
         """One `Prediction` for each file, or each image in a folder, in order, as they finish."""
         if isinstance(paths, str | os.PathLike):
-            paths = find_images(paths).paths
-        files = [Path(path) for path in paths]
+            files = find_images(paths).paths
+        else:
+            files = [Path(path) for path in paths]
         yield from judge(self, files, self.batch_size_for(len(files)))
 
     @property
