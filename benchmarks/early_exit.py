@@ -54,6 +54,8 @@ def _sample(folder: str, count: int, seed: int) -> np.ndarray:
 
 
 if __name__ == "__main__":
+    if not (sys.argv[1:] and Path(sys.argv[1]).is_dir()):
+        raise SystemExit(__doc__)
     suite = Suite(
         dict.fromkeys(PIPELINES, ttnss.BASELINE),
         _build,

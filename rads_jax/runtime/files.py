@@ -74,7 +74,7 @@ def check_writable(folder: Path) -> None:
     """Raises `UsageError` unless `folder` is, or can be made as, a local one that takes files."""
     if re.fullmatch(r"\w{2,}:", next(iter(folder.parts), "")):  # `Path` makes gs://a into gs:/a.
         raise UsageError(
-            f"{folder.parts[0]}// is an address. Give a local path, or a mounted bucket's."
+            f"{folder.parts[0]}// is an address. Write to a local path, or a mounted bucket's."
         )
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
