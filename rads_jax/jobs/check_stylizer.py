@@ -68,7 +68,7 @@ def check_stylizer(
     whole = Preprocessing()
     # Cycling through one shuffle uses the styles as evenly as their number allows.
     order = np.resize(np.random.default_rng(seed).permutation(len(paintings)), len(labels) * rounds)
-    partners = require_images((paintings[i] for i in order), whole)
+    partners = require_images((paintings[int(i)] for i in order), whole)
     contents = require_images((Path(images) / name for name in labels), whole)
     rows: list[Any] = []
     for done, (content, label) in enumerate(zip(contents, labels.values(), strict=True), 1):
