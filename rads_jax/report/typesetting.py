@@ -39,18 +39,19 @@ def markdown_text(text: str) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """A float that needs no package."""
+    """A float that needs no package. With graphicx, one that is too wide shrinks to fit."""
     escapes = str.maketrans(_LATEX)
     header, *rows = [" & ".join(x.translate(escapes) for x in row) for row in _text_rows(table)]
     caption = re.sub(r"^Table \d+: ", "", table.caption)
     return "\n".join([
         r"\begin{table*}",
         rf"\caption{{{f'{caption[0].upper()}{caption[1:]}. {LEGEND}'.translate(escapes)}}}",
-        r"\centering\footnotesize",
+        r"\centering\footnotesize\providecommand{\resizebox}[3]{#3}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{'l' * (len(table.keys) + len(table.columns))}}}",
         rf"\hline {header} \\ \hline",
         *(rf"{row} \\" for row in rows),
-        r"\hline\end{tabular}",
+        r"\hline\end{tabular}}",
         r"\end{table*}",
     ])  # fmt: skip
 
