@@ -43,7 +43,7 @@ SHARED: dict[str, dict[str, Any]] = {
     },
     "--config": {
         "metavar": "NAME",
-        "help": "a recipe (default, best, paper, paper_trained) or a file",
+        "help": "a recipe (default, best, paper, paper_trained, smoke) or a file",
     },
     "--stylizer": {"help": f"a stylizer file (default: {shipped.DEFAULT_STYLIZER})"},
     "--num-styles": {

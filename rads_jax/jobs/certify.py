@@ -17,6 +17,7 @@ type Row = Mapping[str, Any]
 
 # A rule nearer to the target than this would need an estimate that these images cannot give.
 _PROMISING = 0.8
+_SUSPECT = 0.9  # Below this accuracy, the model may be set up wrongly.
 _NEVER = -1  # The score of an image that no threshold accepts.
 
 
@@ -39,11 +40,10 @@ def within_error(
     best = best_rule(trials, max_error)
     if best is None:
         right = np.mean([row["plain_label"] == row["true_label"] for row in rows])
-        raise RadsError(
-            f"{_shortfall(trials, len(rows), max_error, significance)}\nThe model is right on "
-            f"{right:.1%} of them. If that is less than you expect, check the order of its class "
-            "names and its normalisation."
-        )
+        accuracy = f"The model is right on {right:.1%} of the images."
+        if right < _SUSPECT:
+            accuracy += " If you expect more, check its class names' order and its normalisation."
+        raise RadsError(f"{accuracy}\n{_shortfall(trials, len(rows), max_error, significance)}")
     each = {x: best_rule((t for t in trials if t.score == x), max_error) for x in scores}
     measured = {"accepted": best.accepted, "errors": best.errors, "bound": best.bound}
     measured |= {"rules_tried": len(trials)}

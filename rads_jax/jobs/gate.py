@@ -126,6 +126,8 @@ class Gate:
             stylizer = stylizer or getattr(self.model, "stylizer", None) or shipped.DEFAULT_STYLIZER
             if not isinstance(stylizer, Stylizer):
                 stylizer = load_stylizer(stylizer, precision=precision)
+            if styles is None and self.policy and not isinstance(self.model, Classifier):
+                raise UsageError("Give the styles (--styles) that the policy was calibrated with.")
             styles = _own_styles(self.model) if styles is None else styles
             self.stylizer = stylizer
             self.bank = resolve_styles(styles, stylizer, self.preprocessing.size, progress)

@@ -77,7 +77,9 @@ def open_subject(
 
 def _load(source: PathLike, precision: PrecisionChoice) -> Any:
     path = Path(source)
-    if path.suffix.lower() == ".onnx" and path.is_file():
+    if path.suffix.lower() == ".onnx":
+        if not path.is_file():
+            raise UsageError(f"{path} is not a file. Check the path.")
         return path
     if path.exists() or not _ATTRIBUTE.fullmatch(str(source)):
         return load_model(source, precision=precision)

@@ -19,6 +19,7 @@ from rads_jax.jobs.train_classifier import check_config
 from rads_jax.jobs.variants import parse_variant
 from rads_jax.report.results import VARIANTS
 from rads_jax.runtime.hub import sha256
+from rads_jax.runtime.method_files import load_method
 from rads_jax.runtime.progress import Progress
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ _NEEDS = {"wikiart": "paintings", "severity": "frost", "frost": "frost"}
 def checked_test(name: str, options: dict[str, Any], config: ConfigDict) -> dict[str, Any]:
     """A test's options in full, once they and the training `config` are checked."""
     check_config(config)
+    load_method(config)
     known = {key for function in (evaluate, Gate) for key in inspect.signature(function).parameters}
     known -= set(_NOT_OPTIONS.split())
     if unknown := options.keys() - known:

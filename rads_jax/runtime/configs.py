@@ -30,6 +30,11 @@ def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> Config
     """
     name, _, overlay = spec.partition(":")
     names = _module(name)
+    if "get_config" not in names:
+        raise UsageError(
+            f"{name} has no get_config(), so it is no config. A method's file is named in a "
+            "training config, as its `method`."
+        )
     known = names.get("OVERLAYS")
     if overlay and known is not None and overlay not in known:
         raise UsageError(f"Config {name} has no overlay {overlay!r}. It has: {', '.join(known)}.")

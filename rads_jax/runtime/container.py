@@ -20,6 +20,7 @@ from rads_jax.runtime.files import atomic, check_writable
 
 FORMAT_VERSION = 2
 _HEADER_KEY = "rads_jax"
+_PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".bin")
 
 type Tensors = dict[str, np.ndarray]
 
@@ -99,10 +100,13 @@ def read_any(path: Path) -> Container | Tensors:
             metadata = file.metadata() or {}
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError) as error:
-        raise RadsError(
-            f"{path} is damaged, or is not a safetensors file ({error}). Copy it again. "
-            "Pickles such as .pt and .pkl are refused, because opening one can run code."
-        ) from None
+        cause = f"is damaged, or is not a safetensors file ({error}). Copy it again."
+        if path.suffix.lower() in _PICKLES:
+            cause = (
+                "is not a safetensors file. Pickles are refused, because opening one can run code. "
+                "Export it to ONNX, or load it in my_model.py and give --model my_model:net."
+            )
+        raise RadsError(f"{path} {cause}") from None
     if _HEADER_KEY not in metadata:
         return _finite(tensors, path)
     damaged = RadsError(f"{path} fails its checksum, so it was altered or damaged. Copy it again.")

@@ -113,7 +113,11 @@ def adopt(
         if labels_only := _are_labels(seen, _PROBES):
             seen = np.concatenate([run(batch) for batch in _mosaics(preprocessing.size)]).ravel()
     except Exception as error:  # It may yet work on real images, and each gets its own reason.
-        _log.warning("The model failed on a batch of shape %s: %r", patterns.shape, error)
+        _log.warning(
+            "The model failed on test patterns of %d pixels a side. If it takes another size, give "
+            "that as --size, with a new --out. The error: %r",
+            preprocessing.size, error,
+        )  # fmt: skip
         seen, labels_only = np.zeros(0), False
 
     probe: list[Any] = []

@@ -142,6 +142,7 @@ def test_a_read_only_output_is_found_before_any_work(command, photos, capsys, mo
         ("predict photos --out out --config.steps=1", 2, "unrecognized"),
         ("train --config decoder --workdir out --config.step 3", 2, "nearest is --config.steps"),
         *((f"{command} gs://bucket/out", 2, "gs:// is an address") for command in WRITERS),
+        ("predict photos --out out --model modle.onnx", 2, "modle.onnx is not a file"),
         ("inspect nothing", 2, "neither a file nor"),
     ],
 )

@@ -106,6 +106,7 @@ def test_a_failed_or_stopped_cell_stays_visible_and_is_tried_again(sweep, tmp_pa
         ({"train.seed": 1}, {}, "sets seed itself"),
         ({"evaluate.max_image": 1}, {}, "no option max_image"),
         ({"train.steps": -1}, {}, "steps must be"),
+        ({"train.method": "nowhere.py:Mine"}, {"dry_run": True}, "for a file that exists"),
         ({"evaluate.score": "fusd"}, {}, "no score"),
         ({"evaluate.max_images": -5}, {}, "max_images must be"),
         ({"evaluate.num_styles": 500}, {}, "too few styles"),

@@ -31,6 +31,10 @@ def test_a_file_is_a_config(tmp_path):
     with pytest.raises(rads.UsageError, match='Did you mean "drawing_share"'):
         load_config(str(tmp_path / "mine.py"))
 
+    (tmp_path / "mine.py").write_text("class Mine: ...\n")
+    with pytest.raises(rads.UsageError, match=r"has no get_config\(\)"):
+        load_config(f"{tmp_path}/mine.py:Mine")
+
     (tmp_path / "mine.py").write_text("import rads\n")
     with pytest.raises(rads.UsageError, match=r"mine\.py failed: ModuleNotFoundError"):
         load_config(str(tmp_path / "mine.py"))
