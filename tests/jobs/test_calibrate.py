@@ -152,7 +152,7 @@ def test_what_cannot_be_certified_says_what_can_and_needs_no_second_pass(calibra
         calibrate(max_error=0.01, out=out)
     assert not out.exists()
     CALLS.clear()
-    least = float(re.search(r"--max-error (.*)\.\n", str(refusal.value))[1])
+    least = float(re.search(r"--max-error (.*)\.$", str(refusal.value))[1])
     assert least - 0.001 < calibrate(max_error=least, out=out).measured["bound"] <= least
     assert sum(CALLS) == 4 + 32 * 5  # The probe and the test of colours.
 
