@@ -38,7 +38,6 @@ _NEEDS = {"wikiart": "paintings", "severity": "frost", "frost": "frost"}
 def checked_test(name: str, options: dict[str, Any], config: ConfigDict) -> dict[str, Any]:
     """A test's options in full, once they and the training `config` are checked."""
     check_config(config)
-    load_method(config)
     known = {key for function in (evaluate, Gate) for key in inspect.signature(function).parameters}
     known -= set(_NOT_OPTIONS.split())
     if unknown := options.keys() - known:
@@ -59,7 +58,9 @@ def checked_test(name: str, options: dict[str, Any], config: ConfigDict) -> dict
 
 
 def check_data(config: ConfigDict, cells: Sequence[Cell]) -> None:
-    """Raises `UsageError` unless these cells' tests have their paintings, frost and styles."""
+    """Raises `UsageError` unless these cells have their methods, paintings, frost and styles."""
+    for cell in cells:
+        load_method(cell.train)
     tests = [(cell, test) for cell in cells for test in cell.tests.values()]
     for kind in sorted({parse_variant(test["variant"])[0] for _, test in tests} & _NEEDS.keys()):
         if not config[_NEEDS[kind]]:
