@@ -53,6 +53,11 @@ def test_only_the_encoder_is_fetched_and_only_once(server):
     np.testing.assert_equal(hub.encoder_tensors(NAME, ["features.0"], "relu4_1"), WANTED)
 
 
+def test_the_hubs_client_takes_a_timeout_that_means_never(server, monkeypatch):
+    monkeypatch.setattr(hub, "_STALL_SECONDS", 1_500_000_000)
+    np.testing.assert_equal(hub.encoder_tensors(NAME, ["features.0"], "relu4_1"), WANTED)
+
+
 @pytest.mark.parametrize(
     "fault",
     [
