@@ -83,7 +83,7 @@ def list_cells(config: ConfigDict) -> list[Cell]:
             own = data | {"seed": seed, "data.sources": sources} | kind.FIXED
             if clash := own.keys() & changes.keys():
                 raise UsageError(f"The sweep sets {min(clash)} itself. Remove it from train.")
-            train = changed(train, changes | own)
+            train = changed(changed(train, changes, "train."), own)
             tests = {
                 name: kind.checked_test(name, test.to_dict() | config.evaluate.to_dict(), train)
                 for name, test in grid.tests.items()

@@ -90,9 +90,8 @@ def evaluate(
         raise UsageError("An evaluation needs every vote. Leave early_exit out.")
     gate = Gate(model, progress=progress, **options)
     settings = gate.record()
-    own_bank = getattr(gate.model, "bank", None)
     found = find_test_images(
-        labelled, gate.class_names, own_bank.domain_names if own_bank else (),
+        labelled, gate.class_names, _sources(gate, options.get("styles") is not None),
         domains=domains, benchmark=benchmark, layout=layout,
         # A policy's promise covers every image that is accepted, whatever its class.
         others="unknown" if gate.open_set else "wrong" if gate.policy else "left out",
@@ -133,6 +132,15 @@ def evaluate(
             write_review(folder, page, _decided(gate, cases, read_journal(votes)))
         write_json(folder / METRICS_FILE, metrics | measures)
     return metrics | measures
+
+
+def _sources(gate: Gate, styles_given: bool) -> Sequence[str]:
+    """The domains that the model was trained on, as far as styles name them."""
+    bank = getattr(gate.model, "bank", None)
+    # An open-set model's given styles are its client's, and so of the very images to be tested.
+    if bank is None and styles_given and not gate.open_set:
+        bank = gate.bank
+    return bank.domain_names if bank else ()
 
 
 def _breach(policy: Policy | None, accuracy: float | None) -> list[str]:

@@ -9,9 +9,16 @@ from typing import Any
 from rads_jax.report import typesetting
 from rads_jax.report.charts import Chart, save_chart
 from rads_jax.report.open_set_study import open_set_charts, open_set_tables
-from rads_jax.report.results import REPORT, Runs, is_open_set, method_title, read_runs
+from rads_jax.report.results import (
+    REPORT,
+    Runs,
+    is_open_set,
+    method_title,
+    read_runs,
+    unlike_methods,
+)
 from rads_jax.report.study_figures import study_charts
-from rads_jax.report.study_tables import Table, run_records, study_tables
+from rads_jax.report.study_tables import run_records, study_tables
 from rads_jax.report.tables import write_csv
 from rads_jax.runtime.files import PathLike, claim, write_text
 
@@ -21,7 +28,8 @@ _SMOOTHING = """\
 An area is under accuracy on the answered images, against the share abstained on. `agreement` is
 Algorithm 1, which the paper calls TT-NSS. The paper (Mehra et al., WACV 2024) does not say how it
 integrates, so comparisons with its values are approximate. As there, a table's area under
-corruptions is the mean of each corruption's own. Curves and decisions pool them."""
+corruptions is the mean of each corruption's own. Curves and decisions pool them. Algorithm 1
+cannot rank unanimous votes, so its curve is flat over those, and Figure 4 ends where they begin."""
 _OPEN_SET = """\
 OS\\* is the mean accuracy of the known classes, UNK the share of the unknown images that is called
 so, OS the mean over those classes and unknown, and HOS the harmonic mean of OS\\* and UNK. A model
@@ -58,15 +66,16 @@ def write_report(workdir: PathLike, out: PathLike | None = None) -> Path:
             write_text(folder / f"{name}.tex", "\n\n".join(map(typesetting.as_latex, parts)))
         for chart in charts:
             save_chart(chart, folder / f"{chart.name}.png")
-        write_text(folder / PAGE, _page(runs, tables, charts, records))
+        write_text(folder / PAGE, _page(runs, tables, charts, records, unlike_methods(smoothed)))
     return folder / PAGE
 
 
 def _page(
     runs: Runs,
-    tables: Sequence[Table],
+    tables: Sequence[typesetting.Table],
     charts: Sequence[Chart],
     records: Sequence[Mapping[str, Any]],
+    warnings: Sequence[str],
 ) -> str:
     faults, notes = [], dict[str, dict[str, None]]()
     for (task, method), results in runs.items():
@@ -78,7 +87,7 @@ def _page(
                 )
             for name, test in result["tests"].items():
                 errors = test["metrics"]["errors"]
-                own = [f"{errors} images of {task} could not be judged."] * bool(errors)
+                own = [f"Images of {task} that could not be judged: {errors}."] * bool(errors)
                 for note in (*test["metrics"]["notes"], *own):
                     notes.setdefault(note, {})[name] = None
     remarks = [f"{note} ({', '.join(tests)})" for note, tests in notes.items()]
@@ -87,8 +96,8 @@ def _page(
     return "\n\n".join([
         f"# Results\n\n{typesetting.LEGEND}",
         *(_OPEN_SET if open_set else _SMOOTHING for open_set in kinds),
-        *_list("Cells that are not done", faults),
-        *_list("Notes", remarks),
+        *_list("Cells that were started and are not done", faults),
+        *_list("Notes", [*warnings, *remarks]),
         *map(typesetting.as_markdown, tables),
         *([typesetting.pipe_table("Each run", rows)] if rows else []),
         *(f"![{chart.caption}]({chart.name}.png)" for chart in charts),

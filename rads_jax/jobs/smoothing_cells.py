@@ -62,10 +62,12 @@ def check_data(config: ConfigDict, cells: Sequence[Cell]) -> None:
     for cell in cells:
         load_method(cell.train)
     tests = [(cell, test) for cell in cells for test in cell.tests.values()]
-    for kind in sorted({parse_variant(test["variant"])[0] for _, test in tests} & _NEEDS.keys()):
-        if not config[_NEEDS[kind]]:
-            raise UsageError(f"The tests need a folder of images as --config.{_NEEDS[kind]}.")
-        find_images(config[_NEEDS[kind]])
+    kinds = {parse_variant(test["variant"])[0] for _, test in tests}
+    needs = sorted({key for kind, key in _NEEDS.items() if kind in kinds})
+    if flags := [f"--config.{key}" for key in needs if not config[key]]:
+        raise UsageError(f"The tests need a folder of images as {' and as '.join(flags)}.")
+    for key in needs:
+        find_images(config[key])
     for cell, test in tests:
         if test.get("num_styles", 0) > cell.train.max_styles * len(cell.sources):
             raise UsageError(

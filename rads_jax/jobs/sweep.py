@@ -94,7 +94,8 @@ def _status(cell: Cell, folder: Path) -> str:
     if change := difference(result, cell.recipe, cell.tests):
         raise UsageError(
             f"{_path(cell, folder)} is of a different run: {change}. Give the first value to "
-            "continue it, or choose another workdir."
+            "continue it, or choose another workdir. For another score or threshold alone, delete "
+            "that file, and the saved votes are measured again."
         )
     if result["tests"].keys() >= cell.tests.keys():
         errors = any(result["tests"][name]["metrics"]["errors"] for name in cell.tests)

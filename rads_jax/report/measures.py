@@ -43,8 +43,9 @@ class _Ranking:
     def curve(self) -> Curve:
         return abstention_curve(self.scores, self.correct)
 
-    def resample(self, answered: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        keys, count = jax.random.split(jax.random.key(0), RESAMPLES), int(self.pictures.max()) + 1
+    def resample(self, answered: int = 1, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        keys = jax.random.split(jax.random.key(seed), RESAMPLES)
+        count = int(self.pictures.max()) + 1
         return jax.device_get(
             resample(self.scores, self.correct, self.pictures, count, keys, answered)
         )
@@ -71,7 +72,7 @@ def measure_rows(rows: Iterable[Row], score: str, threshold: float) -> Measures:
             for name in sorted(domains)
         },
         "corruptions": {name: _areas([rankings]) for name, rankings in corruptions.items()},
-        "corruption_mean": _with_intervals(list(corruptions.values())) if corruptions else None,
+        "corruption_mean": _mean(list(corruptions.values()), judged) if corruptions else None,
     }  # fmt: skip
 
 
@@ -95,8 +96,19 @@ def _areas(parts: Sequence[Mapping[str, _Ranking]]) -> Measures:
     }
 
 
-def _with_intervals(parts: Sequence[Mapping[str, _Ranking]]) -> Measures:
-    areas = {name: np.mean([part[name].resample()[0] for part in parts], 0) for name in parts[0]}
+def _mean(parts: Sequence[Mapping[str, _Ranking]], rows: Sequence[Row]) -> Measures:
+    """Over corruptions. They are resampled alike if they share pictures, and otherwise apart."""
+    if any(len(part[BASELINE].scores) == 1 for part in parts):  # Its resamples would never vary.
+        return _areas(parts) | dict.fromkeys(("auc_interval", "auc_gain_interval"))
+    shared = len({row["path"] for row in rows}) < len(rows)
+    return _with_intervals(parts, [0] * len(parts) if shared else range(len(parts)))
+
+
+def _with_intervals(parts: Sequence[Mapping[str, _Ranking]], seeds: Sequence[int]) -> Measures:
+    areas = {
+        name: np.mean([p[name].resample(seed=i)[0] for p, i in zip(parts, seeds, strict=True)], 0)
+        for name in parts[0]
+    }
     return _areas(parts) | {
         "auc_interval": {name: _interval(x) for name, x in areas.items()},
         "auc_gain_interval": {name: _interval(x - areas[BASELINE]) for name, x in areas.items()},
@@ -113,7 +125,7 @@ def _measures(rows: Sequence[Row], score: str, threshold: float) -> Measures:
     def points(name: str) -> Measures:
         return {x: rounded(np.asarray(getattr(curve, name))[last]) for x, curve in curves.items()}
 
-    return _with_intervals([rankings]) | {
+    return _with_intervals([rankings], [0]) | {
         "augrc": {name: rounded(curve.augrc) for name, curve in curves.items()},
         "unanimous": _unanimous(rankings.get("agreement")),
         "decisions": _decisions(rankings[score], accepted, rankings[BASELINE]),

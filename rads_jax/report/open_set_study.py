@@ -11,7 +11,7 @@ import numpy as np
 from rads_jax.report.charts import Chart, Line
 from rads_jax.report.open_set_analysis import BINS, TOP_SHARES
 from rads_jax.report.results import Runs, title
-from rads_jax.report.study_tables import Entry, Table
+from rads_jax.report.typesetting import Entry, Table
 
 _STAGES = ("before", "after")
 _MEASURES = {"HOS": "hos", "OS": "os", "OS*": "os_star", "UNK": "unk"}

@@ -26,6 +26,7 @@ VARIANTS = ("original", "wikiart", "severity-3", "severity-5")
 _FIELDS = {"data": str, "method": str, "sources": list, "seed": int}
 _FIELDS |= {"recipe": dict, "training": dict, "missing": dict, "tests": dict}
 _HARMLESS = re.compile(r"seed|log_every|tests\..*\.batch_size")
+_BUDGET = ("steps", "model", "frozen_stages")
 _METHODS = {"erm": "ERM", "nss": "NSS", "rsc": "RSC", "rsc_nss": "RSC + NSS", "sagnet": "SagNet"}
 
 
@@ -130,6 +131,23 @@ def difference(result: Result, recipe: Mapping[str, Any], tests: Mapping[str, An
     )
 
 
+def unlike_methods(runs: Runs) -> list[str]:
+    """A note for each method that is set beside another with a different budget or test."""
+
+    def terms(result: Result, other: Result) -> dict[str, Any]:
+        recipe, shared = result["recipe"], result["tests"].keys() & other["tests"].keys()
+        tests = {name: result["tests"][name]["options"] for name in sorted(shared)}
+        return {key: recipe.get(key) for key in _BUDGET} | {"tests": tests}
+
+    notes, firsts = [], dict[Task, Result]()
+    for (task, _), (result, *_) in runs.items():
+        first = firsts.setdefault(task, result)
+        if change := _first(terms(first, result), terms(result, first)):
+            names = " and ".join(method_title(x["method"]) for x in (first, result))
+            notes.append(f"On {task}, {names} were not run alike: {change}.")
+    return notes
+
+
 def _resolved(result: Result, other: Result) -> dict[str, Any]:
     """What the tests that both have were run with, as far as seeds and machines must share it."""
     resolved = {}
@@ -148,10 +166,11 @@ def _resolved(result: Result, other: Result) -> dict[str, Any]:
 
 
 def _first(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:
-    for key, (a, b) in differences(one, other).items():
-        if not _HARMLESS.fullmatch(key):
-            return f"{key} is {a!r} in one and {b!r} in the other"
-    return ""
+    found = {key: x for key, x in differences(one, other).items() if not _HARMLESS.fullmatch(key)}
+    if not found:
+        return ""
+    key = min(found, key=lambda key: key != "steps")  # It says the most about a mistaken overlay.
+    return "{} is {!r} in one and {!r} in the other".format(key, *found[key])
 
 
 @functools.cache

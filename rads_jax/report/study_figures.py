@@ -1,5 +1,6 @@
 """The equivalents of the paper's Figures 2 to 10, drawn from a sweep's results."""
 
+import bisect
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -73,7 +74,7 @@ def _curves(runs: Runs, styles: Mapping[str, str | None]) -> dict[str, list[Line
 def _abstained(runs: Runs) -> Chart:
     panels = {
         f"{task}: {method_title(method)}": [
-            Line(domain, "", *_mean_curve(parts, "abstained_accuracy", "agreement"))
+            _abstained_line(domain, parts)
             for domain in sorted({name for x in seeds for name in x["domains"]})
             for parts in [[x["domains"][domain] for x in seeds if domain in x["domains"]]]
         ]
@@ -82,6 +83,13 @@ def _abstained(runs: Runs) -> Chart:
     }
     caption = "Figure 4: the top vote's accuracy where Algorithm 1 abstains, in each test domain"
     return Chart("figure4", caption, panels, y_label="Accuracy on the abstained")
+
+
+def _abstained_line(domain: str, seeds: Sequence[Any]) -> Line:
+    """It ends at the unanimous votes, on which no threshold abstains."""
+    x, y = _mean_curve(seeds, "abstained_accuracy", "agreement")
+    count = bisect.bisect(x, 1 - np.mean([its["unanimous"]["share"] for its in seeds]))
+    return Line(domain, "", x[:count], y[:count], ".-")
 
 
 def _num_styles(runs: Runs) -> Chart:

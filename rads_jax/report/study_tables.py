@@ -2,33 +2,13 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rads_jax.data.benchmarks import BENCHMARKS
 from rads_jax.report.results import VARIANTS, Runs, Task, headline, method_title, published, title
+from rads_jax.report.typesetting import Entry, Table
 from rads_jax.smoothing.scores import SCORES
-
-
-@dataclasses.dataclass(frozen=True)
-class Entry:
-    """One figure: its value for each seed, how many seeds gave none, and the paper's value."""
-
-    values: Sequence[float]
-    failed: int = 0
-    paper: float | None = None
-
-
-@dataclasses.dataclass(frozen=True)
-class Table:
-    """Rows of entries. Each row is led by its values of `keys`."""
-
-    name: str
-    caption: str
-    keys: tuple[str, ...]
-    columns: tuple[str, ...]
-    rows: dict[tuple[str, ...], list[Entry]]
-
 
 _ALL, _PAIR, _BASELINES = ("pacs", "vlcs", "office_home"), ("erm", "nss"), ("erm", "rsc", "sagnet")
 _BOTH = ("confidence", "agreement")
@@ -88,19 +68,23 @@ def run_records(runs: Runs) -> list[dict[str, Any]]:
                 **dict(zip(("task", "test", "method"), keys, strict=True)),
                 "seed": result["seed"],
                 "steps": result["recipe"]["steps"],
-                "images": f"{metrics['images']} of {', '.join(metrics['domains'])}",
+                "images": metrics["images"],
+                "domains": ", ".join(metrics["domains"]),
                 "styles": settings["num_styles"],
                 "rule": f"{score} at {settings['threshold']}",
-                "its area, 95%": _span(*figures["auc_interval"][score]),
-                "gain on confidence, 95%": _span(*figures["auc_gain_interval"][score]),
-                "its AUGRC": metrics["augrc"][score],
+                "area": figures["auc"][score],
+                **_ends("area", figures["auc_interval"], score),
+                **_ends("gain", figures["auc_gain_interval"], score),
+                **_ends("agreement", figures["auc_interval"], "agreement"),
+                "AUGRC": metrics["augrc"][score],
                 "error if unanimous": metrics["unanimous"]["error"],
             })  # fmt: skip
     return records
 
 
-def _span(low: float, high: float) -> str:
-    return f"from {low:.3f} to {high:.3f}"
+def _ends(name: str, intervals: Mapping[str, Any] | None, score: str) -> dict[str, float | None]:
+    low, high = intervals[score] if intervals else (None, None)
+    return {f"{name} low": low, f"{name} high": high}
 
 
 def _tests(runs: Runs) -> dict[tuple[str, ...], tuple[Task, str, str]]:

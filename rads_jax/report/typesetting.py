@@ -1,11 +1,10 @@
-"""A study's tables as Markdown, LaTeX and CSV rows. Names and errors stay text in each."""
+"""A study's tables as data, and as Markdown, LaTeX and CSV rows. Names stay text in each."""
 
+import dataclasses
 import re
 import statistics
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
-
-from rads_jax.report.study_tables import Entry, Table
 
 LEGEND = "Each entry is the mean ± the deviation over seeds, [their number], (the paper's value)."
 CSV_COLUMNS = ("column", "mean", "deviation", "runs", "failed", "paper")
@@ -18,6 +17,26 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     ">": "$>$",
     "±": r"$\pm$",
 }
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """One figure: its value for each seed, how many seeds gave none, and the paper's value."""
+
+    values: Sequence[float]
+    failed: int = 0
+    paper: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Rows of entries. Each row is led by its values of `keys`."""
+
+    name: str
+    caption: str
+    keys: tuple[str, ...]
+    columns: tuple[str, ...]
+    rows: dict[tuple[str, ...], list[Entry]]
 
 
 def as_markdown(table: Table) -> str:

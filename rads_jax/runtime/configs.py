@@ -43,11 +43,11 @@ def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> Config
     return changed(config, overrides or {})
 
 
-def changed(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
-    """A copy of `config` with `overrides`, which are as for `load_config`."""
+def changed(config: ConfigDict, overrides: Mapping[str, Any], prefix: str = "") -> ConfigDict:
+    """A copy of `config` with `overrides`, as for `load_config`. Errors put `prefix` on keys."""
     config = copy.deepcopy(config)
     for key, value in overrides.items():
-        _override(config, key, str(value))
+        _override(config, key, str(value), prefix)
     return config
 
 
@@ -90,17 +90,19 @@ def _module(name: str) -> Mapping[str, Any]:
         return runpy.run_path(name)
 
 
-def _override(config: ConfigDict, key: str, text: str) -> None:
+def _override(config: ConfigDict, key: str, text: str, prefix: str) -> None:
     keys = list(flatten_dict(config.to_dict(), sep="."))
     section, *names = key.split(".")
     if key in keys:
-        config.update_from_flattened_dict({key: _parse(key, text, config[key])})
+        config.update_from_flattened_dict({key: _parse(prefix + key, text, config[key])})
     elif section in _OPEN and section in config and names and all(map(str.isidentifier, names)):
-        with config.unlocked(), users_code(f"--config.{key}"):
+        with config.unlocked(), users_code(f"--config.{prefix}{key}"):
             config.update(unflatten_dict({key: _literal_or_text(text)}, sep="."))
     else:
         (nearest,) = difflib.get_close_matches(key, keys, n=1, cutoff=0)
-        raise UsageError(f"The config has no key {key!r}. The nearest is --config.{nearest}.")
+        raise UsageError(
+            f"The config has no key {prefix + key!r}. The nearest is --config.{prefix}{nearest}."
+        )
 
 
 def _literal_or_text(text: str) -> Any:

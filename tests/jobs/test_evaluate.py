@@ -49,6 +49,18 @@ def test_the_figures_are_those_of_the_gate_s_own_rows(root, saved, tmp_path, cap
     assert [x["images"] for x in metrics["domains"].values()] == [9, 9]
 
 
+def test_a_model_without_styles_is_not_tested_on_the_domain_of_those_given(root, saved, tmp_path):
+    def judged(out, model, **options):
+        options |= {"styles": root / "c", "stylizer": saved / "stylizer.safetensors"}
+        metrics = rads.evaluate(root, tmp_path / out, model, num_styles=2, review=False, **options)
+        return list(metrics["domains"]), metrics["notes"]
+
+    own = {"class_names": ("cat", "dog", "=fox"), "preprocessing": rads.Preprocessing(tiny.SIZE)}
+    domains, notes = judged("own", lambda x: x.mean((1, 2)), **own)
+    assert (domains, notes) == (["a", "d"], ["Left out c, which the model was trained on."])
+    assert judged("file", saved / "model.safetensors")[0] == ["c", "d"]
+
+
 def test_it_resumes_after_its_data_moves_and_refuses_other_data(evaluate, root, tmp_path):
     def interrupt(task, done, total):
         if (task, done) == ("Images", 7):

@@ -66,6 +66,15 @@ def test_shards_share_the_cells_and_results_alone_carry_a_sweep_on(sweep, tmp_pa
             sweep({key: 1})
 
 
+def test_without_its_result_file_a_cell_s_votes_are_measured_again(sweep, tmp_path, monkeypatch):
+    sweep(only=CELLS[0])
+    (path := tmp_path / "work" / "results" / f"{CELLS[0]}.json").unlink()
+    monkeypatch.delattr("rads_jax.jobs.evaluate.judge")
+    assert sweep({"evaluate.threshold": 0}, only=CELLS[0]) == {CELLS[0]: "done"}
+    metrics = json.loads(path.read_text())["tests"]["original"]["metrics"]
+    assert metrics["decisions"]["coverage"] == 1
+
+
 def test_sweeps_share_a_cell_without_hiding_a_failure_or_mixing_models(sweep, tmp_path):
     def other(test):
         (tmp_path / "mine.py").write_text(CONFIG.replace('"original"', f'"{test}"'))
@@ -102,7 +111,7 @@ def test_a_failed_or_stopped_cell_stays_visible_and_is_tried_again(sweep, tmp_pa
 @pytest.mark.parametrize(
     ("more", "options", "message"),
     [
-        ({"train.stpes": 1}, {}, r"nearest is --config\.steps"),
+        ({"train.stpes": 1}, {}, r"nearest is --config\.train\.steps"),
         ({"train.seed": 1}, {}, "sets seed itself"),
         ({"evaluate.max_image": 1}, {}, "no option max_image"),
         ({"train.steps": -1}, {}, "steps must be"),

@@ -85,3 +85,16 @@ def test_copies_of_a_picture_do_not_narrow_the_interval():
     rows = [row(rng.choice(["yyyy", "nnnn"]).item(), 1, "y") | {"path": str(i)} for i in range(20)]
     once, copied = (measure(x)["auc_interval"]["agreement"] for x in (rows, rows * 10))
     assert copied == pytest.approx(once, abs=1e-3)
+
+
+def test_the_mean_over_corruptions_narrows_with_other_pictures_and_not_with_copies():
+    outcomes = np.random.default_rng(0).choice(["yyyy", "nnnn"], 40).tolist()
+    rows = [row(votes, 1, "y", corruption=name) for name in "abcdefghi" for votes in outcomes]
+    copies = [x | {"path": str(i % 40)} for i, x in enumerate(rows)]
+    one, others, copied = (
+        np.ptp(measure(x)["corruption_mean"]["auc_interval"]["agreement"])
+        for x in (copies[:40], rows, copies)
+    )
+    assert copied == pytest.approx(one, abs=1e-3)
+    assert others == pytest.approx(one / 3, rel=0.15)
+    assert measure(ROWS[:3])["corruption_mean"]["auc_interval"] is None

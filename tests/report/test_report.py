@@ -15,17 +15,20 @@ def write(workdir, method, sources, seed, area=None, data="pacs", stylizer="ours
     scores = dict.fromkeys(rads.SCORES, area) | {"confidence": 0.5}
     lines = {name: [value, 1.0] for name, value in scores.items()}
     curves = {"abstained": [0, 0.5], "accuracy": lines, "abstained_accuracy": lines}
+    domain = {"curves": curves, "unanimous": {"share": 0.7 if method == "nss" else 0.5}}
     metrics = {"auc": scores, "accuracy": {"confidence": 0.25}, "curves": curves}
     metrics["decisions"] = dict.fromkeys(
         ("coverage", "accuracy", "confidence_accuracy", "abstained_accuracy")
     )
-    metrics |= {"auc_by_num_styles": {"1": 0.1, "10": area}, "domains": {"x": {"curves": curves}}}
+    metrics |= {"auc_by_num_styles": {"1": 0.1, "10": area}, "domains": {"x": domain}}
     intervals = dict.fromkeys(rads.SCORES, (0.1, 0.2))
     metrics |= {"auc_interval": intervals, "auc_gain_interval": intervals, "augrc": scores}
     metrics |= {"images": 9, "errors": 0, "notes": ["Mind this."], "unanimous": {"error": None}}
     settings = {"score": "fused", "threshold": 0.6, "num_styles": 10, "variant": {}}
     metrics |= {"settings": settings | {"stylizer": stylizer}, "corruption_mean": None}
-    corrupted = metrics | {"corruption_mean": metrics | {"auc": {"agreement": 0.125}}}
+    corrupted = metrics | {
+        "corruption_mean": metrics | {"auc": {"agreement": 0.125, "fused": area}}
+    }
     tests = {"original": metrics, "severity-5": corrupted} if area else {}
     result = {"format_version": 1, "data": data, "method": method, "sources": sources.split()}
     result |= {"seed": seed, "training": {}, "missing": {} if area else {"original": "no memory"}}
@@ -47,7 +50,8 @@ def test_entries_have_the_mean_spread_count_failures_and_the_paper_s_value(tmp_p
     assert f"| original | NSS | agreement | - (0.884) | {entry} |" in page
     assert "NSS, seed 2 (original): no memory" in page and "Mind this. (original, " in page
     assert "| severity-5 | NSS | agreement | - (0.871) | 0.125 ± 0.000 [2] (0.792) |" in page
-    assert "| NSS | 1 | 4 | 9 of x | 10 | fused at 0.6 | from 0.100 to 0.200 |" in page
+    assert "| NSS | 1 | 4 | 9 | x | 10 | fused at 0.6 | 0.94 | 0.1 | 0.2 |" in page
+    assert "not run alike" not in page
     assert entry.replace("±", r"$\pm$") in (out / "table1.tex").read_text()
     assert r"=a\_b\%" in (out / "areas.tex").read_text()
     assert tiny.read_rows(out / "areas.csv")[0]["method"] == "'=a_b%"
@@ -80,6 +84,16 @@ def test_each_figure_draws_what_its_caption_says(tmp_path):
     ]
     assert lines("figure8", "PACS to sketch: original") == [("ERM", "--", 0.7), ("NSS", "-", 0.9)]
     assert charts["figure5"]["VLCS from LabelMe: original"][0].y == [0.1, 0.7]
+    reached = [charts["figure4"][f"PACS from cartoon: {x}"][0].x for x in ("ERM", "NSS")]
+    assert reached == [[0, 0.5], [0]]
+
+
+def test_methods_that_were_not_run_alike_get_a_note(tmp_path):
+    write(tmp_path, "erm", "cartoon", 0, 0.5)
+    path = write(tmp_path, "nss", "cartoon", 0, 0.5)
+    path.write_text(path.read_text().replace('"steps": 4', '"steps": 400'))
+    page = rads.write_report(tmp_path).read_text()
+    assert "ERM and NSS were not run alike: steps is 4 in one and 400 in the other." in page
 
 
 def test_published_values_sit_in_the_right_columns():
