@@ -3,8 +3,8 @@
     rads sweep --config study:cpu --workdir DIR --config.data.pacs.root=FOLDER \\
         --config.paintings=FOLDER --config.frost=FOLDER
 
-It is sized for an accelerator. Under `cpu`, a cell takes 50 to 80 minutes on two Zen 5 cores, and
-docs/results.md has those that have been run.
+It is sized for an accelerator. Under `cpu`, an ERM or NSS cell takes 50 to 80 minutes on two
+Zen 5 cores, and docs/results.md has those that have been run.
 """
 
 from ml_collections import ConfigDict
