@@ -6,10 +6,9 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from rads_jax.data.benchmarks import BENCHMARKS
-from rads_jax.report.results import VARIANTS
+from rads_jax.report.paper import TABLES, VARIANTS
 
 OVERLAYS = ("paper", "cpu", "smoke")
-PAPER_BENCHMARKS = ("pacs", "vlcs", "office_home")
 
 type Grid = dict[str, Any]
 
@@ -63,7 +62,13 @@ def grid(
     }
 
 
-def table(
+def table(number: int, overlay: str) -> ConfigDict:
+    """The sweep for one of the paper's tables."""
+    its = TABLES[number]
+    return product(its.benchmarks, its.protocols, its.methods, overlay, tests=its.variants)
+
+
+def product(
     benchmarks: Sequence[str],
     protocols: Sequence[str],
     methods: Sequence[str],

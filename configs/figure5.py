@@ -13,7 +13,7 @@ OVERLAYS = _sweep.OVERLAYS
 
 def get_config(overlay: str = "") -> ConfigDict:
     """With the recommended recipe, or an overlay of it."""
-    return _sweep.table(
+    return _sweep.product(
         ["pacs"],
         ["single", "multi"],
         ["erm", "nss"],

@@ -13,6 +13,4 @@ OVERLAYS = _sweep.OVERLAYS
 
 def get_config(overlay: str = "") -> ConfigDict:
     """With the recommended recipe, or an overlay of it."""
-    return _sweep.table(
-        ["pacs"], ["single", "multi"], ["rsc", "sagnet"], overlay, tests=["original"]
-    )
+    return _sweep.table(2, overlay)

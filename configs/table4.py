@@ -14,4 +14,4 @@ OVERLAYS = _sweep.OVERLAYS
 
 def get_config(overlay: str = "") -> ConfigDict:
     """With the recommended recipe, or an overlay of it."""
-    return _sweep.table(["vlcs"], ["single"], ["erm"], overlay)
+    return _sweep.table(4, overlay)

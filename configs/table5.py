@@ -14,4 +14,4 @@ OVERLAYS = _sweep.OVERLAYS
 
 def get_config(overlay: str = "") -> ConfigDict:
     """With the recommended recipe, or an overlay of it."""
-    return _sweep.table(["pacs"], ["multi"], ["erm", "rsc", "sagnet"], overlay)
+    return _sweep.table(5, overlay)

@@ -14,4 +14,4 @@ OVERLAYS = _sweep.OVERLAYS
 
 def get_config(overlay: str = "") -> ConfigDict:
     """With the recommended recipe, or an overlay of it."""
-    return _sweep.table(_sweep.PAPER_BENCHMARKS, ["multi"], ["erm", "nss"], overlay)
+    return _sweep.table(7, overlay)

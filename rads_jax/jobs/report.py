@@ -9,14 +9,8 @@ from typing import Any
 from rads_jax.report import typesetting
 from rads_jax.report.charts import Chart, save_chart
 from rads_jax.report.open_set_study import open_set_charts, open_set_tables
-from rads_jax.report.results import (
-    REPORT,
-    Runs,
-    is_open_set,
-    method_title,
-    read_runs,
-    unlike_methods,
-)
+from rads_jax.report.results import REPORT, is_open_set
+from rads_jax.report.runs import Runs, method_title, read_runs, unlike_methods
 from rads_jax.report.study_figures import study_charts
 from rads_jax.report.study_tables import run_records, study_tables
 from rads_jax.report.tables import write_csv

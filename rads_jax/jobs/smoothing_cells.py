@@ -17,7 +17,7 @@ from rads_jax.jobs.rules import resolve_rule
 from rads_jax.jobs.train import train
 from rads_jax.jobs.train_classifier import check_config
 from rads_jax.jobs.variants import parse_variant
-from rads_jax.report.results import VARIANTS
+from rads_jax.report.paper import VARIANTS
 from rads_jax.runtime.hub import sha256
 from rads_jax.runtime.method_files import load_method
 from rads_jax.runtime.progress import Progress

@@ -109,11 +109,13 @@ def _run(cell: Cell, config: ConfigDict, folder: Path, progress: Progress) -> No
     path, work = _path(cell, folder), folder / "cells" / cell.name
     before = _so_far(cell, folder)
     tests, missing = before["tests"], before["missing"]
+    # Finished work may come from another machine or release.
+    earlier = [*before.get("earlier_environments", []), before.get("environment")]
     result: Result = {
         "format_version": RESULT_FORMAT_VERSION,
         **{key: getattr(cell, key) for key in ("data", "method", "sources", "seed", "recipe")},
-        **{"environment": environment(), "training": before["training"]},
-        **{"missing": missing, "tests": tests},
+        **{"environment": environment(), "earlier_environments": [x for x in earlier if x]},
+        **{"training": before["training"], "missing": missing, "tests": tests},
     }
 
     def mark_the_rest(why: str) -> None:

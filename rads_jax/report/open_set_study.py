@@ -10,7 +10,7 @@ import numpy as np
 
 from rads_jax.report.charts import Chart, Line
 from rads_jax.report.open_set_analysis import BINS, TOP_SHARES
-from rads_jax.report.results import Runs, title
+from rads_jax.report.runs import Runs, title
 from rads_jax.report.typesetting import Entry, Table
 
 _STAGES = ("before", "after")

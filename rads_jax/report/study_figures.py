@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from rads_jax.report.charts import Chart, Line
-from rads_jax.report.results import VARIANTS, Runs, Task, method_title
+from rads_jax.report.paper import VARIANTS
+from rads_jax.report.runs import Runs, Task, method_title, title
 from rads_jax.runtime import shipped
 
 # A caption, and the style of each score's line. With `None`, it shows whether a method has NSS.
@@ -39,7 +40,8 @@ def study_charts(runs: Runs) -> list[Chart]:
             if task.data in names and task.protocol in protocols and method in (methods or [method])
         }
         panels = _curves(chosen, styles)
-        charts[number] = Chart(f"figure{number}", f"Figure {number}: {caption}", panels)
+        shown = " and ".join(dict.fromkeys(title(task.data) for task, _ in chosen))
+        charts[number] = Chart(f"figure{number}", f"Figure {number}, {shown}: {caption}", panels)
     caption = f"The default score, {shipped.DEFAULT_SCORE} (solid), against confidence (dashed)"
     pairs = {key: results for key, results in runs.items() if key[1] in ("erm", "nss")} or runs
     ours = Chart(

@@ -6,24 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rads_jax.data.benchmarks import BENCHMARKS
-from rads_jax.report.results import VARIANTS, Runs, Task, headline, method_title, published, title
+from rads_jax.report.paper import TABLES, VARIANTS, published
+from rads_jax.report.results import headline
+from rads_jax.report.runs import Runs, Task, method_title, title
 from rads_jax.report.typesetting import Entry, Table
 from rads_jax.smoothing.scores import SCORES
 
-_ALL, _PAIR, _BASELINES = ("pacs", "vlcs", "office_home"), ("erm", "nss"), ("erm", "rsc", "sagnet")
-_BOTH = ("confidence", "agreement")
-# Each table's data sets, protocols, methods and measures.
-_PAPER = {
-    1: (_ALL, ("single",), _PAIR, ("agreement",)),
-    2: (("pacs",), ("single", "multi"), ("rsc", "sagnet"), ("accuracy",)),
-    3: (("pacs",), ("single",), _BASELINES, _BOTH),
-    4: (("vlcs",), ("single",), ("erm",), _BOTH),
-    5: (("pacs",), ("multi",), _BASELINES, _BOTH),
-    6: (("vlcs",), ("multi",), ("erm",), _BOTH),
-    7: (_ALL, ("multi",), _PAIR, ("agreement",)),
-    8: (_ALL, ("single",), _PAIR, ("confidence",)),
-    9: (_ALL, ("multi",), _PAIR, ("confidence",)),
-}
 _PROTOCOLS = {"single": "from one source (the column)", "multi": "from three to one (the column)"}
 _DECISIONS = {
     "Accepted": "coverage",
@@ -36,7 +24,7 @@ _DECISIONS = {
 def study_tables(runs: Runs) -> list[Table]:
     """Ours, then each part of the paper's tables for which a cell was started."""
     tables = [_areas(runs), _decisions(runs)]
-    for number, (names, protocols, methods, measures) in _PAPER.items():
+    for number, (names, protocols, methods, measures, variants) in TABLES.items():
         for data, protocol in itertools.product(names, protocols):
             tasks = [Task(data, protocol, domain) for domain in BENCHMARKS[data].domains]
             if not runs.keys() & set(itertools.product(tasks, methods)):
@@ -46,7 +34,7 @@ def study_tables(runs: Runs) -> list[Table]:
                 (variant, method_title(method), measure): [
                     _measure(runs, task, method, variant, measure) for task in tasks
                 ]
-                for variant in (VARIANTS[:1] if plain else VARIANTS)
+                for variant in variants
                 for method, measure in itertools.product(methods, measures)
             }
             what = "plain accuracy" if plain else f"the area by {' and by '.join(measures)}"

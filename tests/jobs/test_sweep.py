@@ -7,7 +7,7 @@ import rads_jax as rads
 from rads_jax.cli.main import run
 from rads_jax.jobs.cells import list_cells
 from rads_jax.jobs.workdirs import Trained
-from rads_jax.report.results import published
+from rads_jax.report.paper import published
 from rads_jax.runtime.files import claim
 from tests import tiny
 
@@ -91,6 +91,16 @@ def test_sweeps_share_a_cell_without_hiding_a_failure_or_mixing_models(sweep, tm
     path.write_text(json.dumps(result))
     assert "a model that is gone" in other("first")
     assert json.loads(path.read_text())["tests"] == result["tests"]
+
+
+def test_a_resumed_cell_keeps_the_environment_of_every_start(sweep, tmp_path, monkeypatch):
+    for device, faults in [("one", {"a": OSError()}), ("two", {"a": OSError()}), ("three", {})]:
+        monkeypatch.setattr("rads_jax.jobs.sweep.environment", {"device": device}.copy)
+        sweep.faults = faults
+        sweep(only=CELLS[0])
+    result = json.loads((tmp_path / "work" / "results" / f"{CELLS[0]}.json").read_text())
+    assert result["earlier_environments"] == [{"device": "one"}, {"device": "two"}]
+    assert result["environment"] == {"device": "three"}
 
 
 def test_a_failed_or_stopped_cell_stays_visible_and_is_tried_again(sweep, tmp_path):

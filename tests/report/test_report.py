@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 import rads_jax as rads
-from rads_jax.report.results import Task, published, read_runs
+from rads_jax.report.paper import published
+from rads_jax.report.runs import Task, read_runs
 from rads_jax.report.study_figures import study_charts
 from tests import tiny
 
@@ -58,6 +59,7 @@ def test_entries_have_the_mean_spread_count_failures_and_the_paper_s_value(tmp_p
     (row,) = (row for row in tiny.read_rows(out / "table8.csv") if row["mean"])
     assert ",".join(row.values()).endswith("original,NSS,confidence,cartoon,0.5,0.0,2,1,0.923")
     assert not (out / "table3.csv").exists()
+    assert "![Figure 3, PACS: NSS (solid)" in page
     assert Image.open(out / "figure3.png").width > 1000
 
     for path in sorted(tmp_path.glob("results/*"))[:3]:
